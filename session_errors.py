@@ -1,0 +1,37 @@
+"""The errors that reach the user, and the stated limits on input."""
+
+from __future__ import annotations
+
+MIB = 1 << 20
+MAX_LINE = 64 * MIB
+MAX_LOG = 1024 * MIB
+MAX_ATTACHMENT = 256 * MIB
+MAX_ZIP = 4096 * MIB
+MAX_ZIP_ENTRIES = 50_000
+MAX_NESTING = 200
+MAX_CHILD_DEPTH = 32
+
+# What code raises when stored JSON has another shape than the client writes.
+MISSHAPEN = (KeyError, IndexError, TypeError, AttributeError, ValueError)
+
+
+class ToolError(Exception):
+    """A refusal or failure. The message names the cause and the next step."""
+
+
+class UsageError(ToolError):
+    """Arguments that do not go together."""
+
+
+class TooLarge(ToolError):
+    """Input past a stated limit."""
+
+    def __init__(self, what: str, limit: str) -> None:
+        super().__init__(
+            f"{what} is past the limit of {limit}, which is far above real use. "
+            "Check that this is the right file; see docs/limits.md."
+        )
+
+
+def size_text(size: int) -> str:
+    return f"{size / MIB:,.0f} MiB" if size >= MIB else f"{size:,} bytes"

@@ -6,7 +6,7 @@ import hashlib
 import os
 import sys
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from session_errors import MAX_ATTACHMENT, ToolError
 
 _EXTENDED = "\\\\?\\"
 UNFINISHED = ".zcode-tool.tmp"
+Progress = Callable[[str, int, int], None]  # Takes a label, how much is done, and the total.
 
 
 class Busy(ToolError):

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 MIB = 1 << 20
 MAX_LINE = 64 * MIB
 MAX_LOG = 1024 * MIB
@@ -17,6 +19,8 @@ MISSHAPEN = (KeyError, IndexError, TypeError, AttributeError, ValueError)
 
 class ToolError(Exception):
     """A refusal or failure. The message names the cause and the next step."""
+
+    details: Mapping[str, object] = {}  # For --json.
 
 
 class UsageError(ToolError):

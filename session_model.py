@@ -127,11 +127,13 @@ class Conversation:
     todos: list[Todo] = field(default_factory=list)
     goal: Goal | None = None
     children: list[Conversation] = field(default_factory=list)
-    turn_open: bool = False
+    turn_open: bool = False  # Its last turn is still running, or was cut short.
     origin: Batch | None = None  # The write that created this session, if we did.
     rewound: set[str] = field(default_factory=set)  # Keys of entries on a dead branch.
     changes: list[tuple[int, str]] = field(default_factory=list)  # What the reader left out: (ref, report code).
     warnings: list[str] = field(default_factory=list)
+    address: list[str] = field(default_factory=list)  # The words that name it on our command line, from anywhere.
+    state_refs: dict[str, int] = field(default_factory=dict)  # Where "todos" and "goal" were last set, if known.
     stored: Any = None  # What this client's writer needs in order to append.
 
     @property

@@ -28,6 +28,10 @@ class NotFound(ToolError):
     """No session has this name."""
 
 
+class NoDirectory(ToolError):
+    """A copy would have no directory to work in."""
+
+
 def find_session(name: str, sessions: Sequence[S], where: str, advice: str) -> S:
     """The session with this id, this unique start of an id, or this exact title."""
     starts = (name, f"session-{name}", f"sess_{name}")
@@ -88,6 +92,6 @@ def target_directory(stored: str, chosen: str | None, mappings: Iterable[tuple[s
     path = os.path.abspath(os.path.expanduser(chosen)) if chosen else remap(stored, mappings)
     if not (is_absolute_here(path) and os.path.isdir(path)):
         cause = f"The directory {path} does not exist here" if path else "The session names no directory"
-        raise ToolError(f"{cause}, so the copy could not run a turn. Pass --cwd PATH with the project's folder.")
+        raise NoDirectory(f"{cause}, so the copy could not run a turn. Pass --cwd PATH with the project's folder.")
     path = os.path.abspath(path)
     return next((other for other in known if workspace_key(other) == workspace_key(path)), path)

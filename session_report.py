@@ -57,6 +57,18 @@ class Report:
             if detail:
                 self.details.setdefault(code, {})[detail] = None
 
+    def copy(self) -> Report:
+        other = Report()
+        other.add(self)
+        return other
+
+    def add(self, other: Report) -> None:
+        self.counts.update(other.counts)
+        for code, names in other.details.items():
+            self.details.setdefault(code, {}).update(names)
+        for text in other.warnings:
+            self.warn(text)
+
     def warn(self, text: str) -> None:
         if text not in self.warnings:
             self.warnings.append(text)

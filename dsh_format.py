@@ -1,0 +1,327 @@
+"""How a DSH log is laid out on disk: path rules, zstd frames and lines."""
+
+from __future__ import annotations
+
+import codecs
+import io
+import re
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import IO, Any, NamedTuple
+
+import zstandard
+
+from host_files import shown
+from session_errors import MAX_LINE, MAX_LOG, MIB, TooLarge, ToolError, size_text
+from session_json import Json, dumps, loads
+
+VERSION = 4
+MAGIC = b"\x28\xb5\x2f\xfd"
+LOCK_NAME = "session.lock"
+_LOG_NAME = re.compile(r"session(?:\.v([1-9][0-9]{0,8}))?\.jsonl(\.zstd)?")
+_CHUNK = MIB // 4
+_UNMEASURED = 128 * MIB
+
+
+class Damage(ToolError):
+    """A log breaks a rule. `code` is one of those in `dsh_findings`."""
+
+    def __init__(self, code: str, message: str) -> None:
+        super().__init__(message)
+        self.code = code
+
+
+def escape(text: str) -> str:
+    """DSH escapes UTF-16 code units, so one emoji takes two escapes."""
+
+    def units(found: re.Match[str]) -> str:
+        digits = found[0].encode("utf-16-be", "surrogatepass").hex().upper()
+        return "".join(f"~{digits[at : at + 4]}" for at in range(0, len(digits), 4))
+
+    return re.sub(r"[^A-Za-z0-9._-]", units, text)
+
+
+def id_folder(session_id: str) -> str:
+    return "~002E" * len(session_id) if session_id in (".", "..") else escape(session_id)
+
+
+def project_folder(cwd: str | None) -> str:
+    if not cwd:
+        return "_no-cwd"
+    name = escape(re.sub(r"[/\\:]+", "-", cwd)).lstrip("-") or "root"
+    return f"--{name[:251]}--"
+
+
+def log_name(version: int = VERSION, plain: bool = False) -> str:
+    return f"session{f'.v{version}' if version else ''}.jsonl{'' if plain else '.zstd'}"
+
+
+def name_version(name: str) -> int | None:
+    found = _LOG_NAME.fullmatch(name)
+    return int(found[1] or 0) if found else None
+
+
+def newest_log(names: list[str]) -> str | None:
+    """DSH reads the highest generation in a folder, even if it is damaged or too new."""
+    return max(filter(_LOG_NAME.fullmatch, names), key=lambda name: (name_version(name), name), default=None)
+
+
+def packer(plain: bool) -> Callable[[bytes], bytes]:
+    """Makes one frame of whole lines."""
+    return bytes if plain else zstandard.ZstdCompressor(level=1, write_checksum=True).compress
+
+
+def encode_line(value: Json) -> bytes:
+    """A half surrogate pair stays an escape, as DSH writes it."""
+    return dumps(value).encode("utf-8", "backslashreplace") + b"\n"
+
+
+class Frames(NamedTuple):
+    ends: list[int]  # Where each whole frame ends.
+    torn: bool  # What follows them is a frame that was cut short.
+
+    @property
+    def end(self) -> int:
+        return self.ends[-1] if self.ends else 0
+
+
+def find_frames(data: bytes) -> Frames:
+    """Walk the frame and block headers, decoding nothing. Stops at the first bytes that are not a frame."""
+    ends: list[int] = []
+    at, size = 0, len(data)
+    while at < size:
+        if not data.startswith(MAGIC, at):
+            return Frames(ends, size - at < 4)
+        try:
+            flags = data[at + 4]
+            if flags & 0x18:
+                return Frames(ends, False)
+            single = flags >> 5 & 1
+            at += 6 - single + (0, 1, 2, 4)[flags & 3] + (single, 2, 4, 8)[flags >> 6]
+            last = 0
+            while not last:
+                block = data[at] | data[at + 1] << 8 | data[at + 2] << 16
+                last, kind = block & 1, block >> 1 & 3
+                if kind == 3:
+                    return Frames(ends, False)
+                at += 4 if kind == 1 else 3 + (block >> 3)
+        except IndexError:
+            return Frames(ends, True)
+        at += flags & 4
+        if at > size:
+            return Frames(ends, True)
+        ends.append(at)
+    return Frames(ends, False)
+
+
+def _chunks(stream: Any) -> Iterator[bytes]:
+    return iter(lambda: stream.read(_CHUNK), b"")
+
+
+def unpack(frames: bytes | memoryview, decoder: zstandard.ZstdDecompressor | None = None) -> Iterator[bytes]:
+    """Decode in pieces, so that a small frame cannot fill the memory. A frame cut short gives what it can."""
+    return _chunks((decoder or zstandard.ZstdDecompressor()).stream_reader(frames, read_across_frames=True))
+
+
+def unpack_all(frames: bytes | memoryview, decoder: zstandard.ZstdDecompressor | None = None) -> bytes:
+    return b"".join(_within_limit(unpack(frames, decoder), lambda: unpack(frames), "A frame"))
+
+
+def _within_limit(chunks: Iterator[bytes], again: Callable[[], Iterator[bytes]], what: str) -> Iterator[bytes]:
+    """Past `_UNMEASURED`, measure the whole at decoding speed before any more of it is parsed or kept."""
+    total = 0
+    for chunk in chunks:
+        if total < _UNMEASURED <= total + len(chunk):
+            size = 0
+            for piece in again():
+                size += len(piece)
+                if size > MAX_LOG:
+                    raise TooLarge(f"{what}, decompressed,", size_text(MAX_LOG))
+        total += len(chunk)
+        yield chunk
+
+
+class LineSplitter:
+    """Cuts at the newline byte alone: U+2028 and U+0085 occur raw inside strings."""
+
+    def __init__(self) -> None:
+        self.rest = bytearray()
+
+    def feed(self, chunk: bytes) -> list[bytes]:
+        lines = chunk.split(b"\n")
+        if len(self.rest) + len(lines[0]) > MAX_LINE:
+            raise TooLarge("A line of the log", size_text(MAX_LINE))
+        last = lines.pop()
+        if lines and self.rest:
+            lines[0] = bytes(self.rest) + lines[0]
+            self.rest.clear()
+        self.rest += last
+        return lines
+
+
+class Log:
+    """One log, compressed or plain, as it was when first read: DSH may go on appending."""
+
+    def __init__(self, name: str, size: int, open_bytes: Callable[[], IO[bytes]]) -> None:
+        if size > MAX_LOG:
+            raise TooLarge(name, size_text(MAX_LOG))
+        self.name, self.size, self._open = name, size, open_bytes
+        with open_bytes() as file:
+            self.plain = file.read(4) != MAGIC and not name.endswith(".zstd")
+        self.torn = False  # These two are known once `lines` has ended.
+        self.resaved = False
+
+    @classmethod
+    def at(cls, path: Path) -> Log:
+        return cls(shown(path), path.stat().st_size, lambda: path.open("rb"))
+
+    @classmethod
+    def of(cls, name: str, data: bytes) -> Log:
+        return cls(name, len(data), lambda: io.BytesIO(data))
+
+    @cached_property
+    def data(self) -> bytes:
+        with self._open() as file:
+            return file.read(self.size)
+
+    @cached_property
+    def frames(self) -> Frames:
+        return find_frames(self.data)
+
+    def parse(self, line: bytes) -> Any:
+        # DSH reads bad bytes as U+FFFD. In a plain log they mean that an editor changed the encoding.
+        return loads(line.decode("utf-8", "strict" if self.plain else "replace"))
+
+    def lines(self) -> Iterator[bytes]:
+        """Every whole line. Damage to the frames is raised after the lines that precede it."""
+        return self._plain_lines() if self.plain else self._framed_lines()
+
+    def _plain_lines(self) -> Iterator[bytes]:
+        splitter = LineSplitter()
+        with self._open() as file:
+            for start in range(0, self.size, _CHUNK):
+                chunk = file.read(min(_CHUNK, self.size - start))
+                if not start and chunk.startswith(codecs.BOM_UTF8):
+                    self.resaved, chunk = True, chunk[3:]
+                lines = splitter.feed(chunk)
+                filled = list(filter(None, map(bytes.strip, lines)))
+                self.resaved |= len(filled) < len(lines)
+                yield from filled
+        if last := bytes(splitter.rest).strip():
+            try:
+                self.parse(last)
+            except ValueError:
+                self.torn = True
+            else:
+                yield last
+
+    def _framed_lines(self) -> Iterator[bytes]:
+        view, splitter = memoryview(self.data), LineSplitter()
+        chunks = self._checked_chunks()
+        for chunk in _within_limit(chunks, self._checked_chunks, self.name):
+            yield from splitter.feed(chunk)
+        start = self.frames.end
+        if splitter.rest:
+            raise Damage("torn-record", "the last whole frame ends in the middle of a line")
+        if self.frames.torn and start:
+            self.torn = True
+            try:
+                for chunk in _within_limit(unpack(view[start:]), lambda: unpack(view[start:]), self.name):
+                    yield from splitter.feed(chunk)
+            except zstandard.ZstdError:
+                pass
+        elif start < len(view) and not self.frames.torn:
+            if start and self.data.count(0, start) == len(view) - start:
+                raise Damage("zero-padding", f"zeros follow the last frame, from byte {start}")
+            raise Damage("bad-frame", f"what starts at byte {start} is not a zstd frame")
+
+    def _checked_chunks(self) -> Iterator[bytes]:
+        """Decode runs of frames at full speed, yielding nothing of a small frame until its checksum has passed."""
+        view, decoder, run = memoryview(self.data), zstandard.ZstdDecompressor(), [0]
+        for end in self.frames.ends:
+            run.append(end)
+            if end - run[0] < _CHUNK // 4 and end != self.frames.end:
+                continue
+            try:  # Frame by frame only where the run is bad or large.
+                stream = decoder.stream_reader(view[run[0] : end], read_across_frames=True)
+                chunk = stream.read(4 * _CHUNK)
+                whole = not stream.read(1)
+            except zstandard.ZstdError:
+                whole = False
+            if whole:
+                yield chunk
+            else:
+                for first, last in zip(run, run[1:]):
+                    yield from self._checked_frame(view[first:last], first, decoder)
+            run = [end]
+
+    def _checked_frame(self, frame: memoryview, at: int, decoder: zstandard.ZstdDecompressor) -> Iterator[bytes]:
+        try:
+            for _ in _within_limit(unpack(frame, decoder), lambda: unpack(frame), self.name):
+                pass
+        except zstandard.ZstdError:
+            raise Damage("corrupt-frame", f"the frame at byte {at} fails its checksum or cannot be decoded") from None
+        yield from unpack(frame, decoder)
+
+    def records(self) -> Iterator[Any]:
+        """The header, then each row."""
+        for number, line in enumerate(self.lines(), 1):
+            try:
+                yield self.parse(line)
+            except UnicodeError:
+                raise Damage("bad-json", f"line {number} is not UTF-8; save the file as UTF-8") from None
+            except ValueError:
+                raise Damage("bad-json", f"line {number} is not JSON") from None
+
+
+def first_records(path: Path, most: int) -> Iterator[Json]:
+    """The first rows of a log, decoding little more than they take. Ends quietly at damage."""
+    splitter = LineSplitter()
+    try:
+        with path.open("rb") as file:
+            framed = file.read(4) == MAGIC
+            file.seek(0)
+            stream: Any = zstandard.ZstdDecompressor().stream_reader(file, 4096, True) if framed else file
+            for chunk in iter(lambda: stream.read1(8192), b""):
+                for line in splitter.feed(chunk):
+                    most -= 1
+                    if most < 0:
+                        return
+                    if line.strip() and type(record := loads(line.decode("utf-8-sig", "replace"))) is dict:
+                        yield record
+    except (zstandard.ZstdError, ValueError, TooLarge):
+        return
+
+
+def last_records(path: Path) -> Iterator[Json]:
+    """The rows of a log from the end backwards, a frame at a time. Passes over what it cannot read."""
+    decoder = zstandard.ZstdDecompressor()
+    with path.open("rb") as file:
+        framed = file.read(4) == MAGIC
+        seam, end, window = MAGIC if framed else b"\n", file.seek(0, 2), 1 << 14
+        while end and window <= 4 * MAX_LINE:
+            start = max(0, end - window)
+            file.seek(start)
+            data = file.read(end - start)
+            at = stop = len(data)
+            while (at := data.rfind(seam, 0, at)) >= 0:
+                piece = data[at:stop]
+                try:
+                    if framed:  # The magic number may also occur by chance inside a frame.
+                        piece = unpack_all(piece[: find_frames(piece).end], decoder)
+                except zstandard.ZstdError:
+                    continue
+                if piece:
+                    stop = at
+                for line in reversed(piece.split(b"\n")):
+                    try:
+                        record = loads(line.decode("utf-8", "replace")) if line else None
+                    except ValueError:
+                        continue
+                    if type(record) is dict:
+                        yield record
+            if not start:
+                return
+            window *= 4 if stop == len(data) else 1
+            end = start + stop

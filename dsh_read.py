@@ -1,0 +1,419 @@
+"""A DSH log as a conversation."""
+
+from __future__ import annotations
+
+import mimetypes
+from collections import Counter
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+from dsh_format import Damage, Log, last_records
+from dsh_legacy import CHUNK, as_v4, normalise, read_header, span
+from dsh_messages import STAND_IN_CODES, UNKNOWN_OUTCOME
+from dsh_shapes import KNOWN_TYPES, ROLES, message_of
+from dsh_source import Attachments
+from dsh_store import Stored, attachment_digest
+from session_errors import MISSHAPEN, ToolError
+from session_json import Json, dumps, object_or_empty, string, text_or, tool_arguments, whole
+from session_marks import REMINDER as REMINDER_FLAG
+from session_marks import Batch, digest, own_batch, parse_mark
+from session_model import (
+    DSH,
+    NOTE,
+    PROMPT,
+    REMINDER,
+    SUMMARY,
+    Call,
+    Content,
+    Conversation,
+    Entry,
+    Goal,
+    Media,
+    Message,
+    Reasoning,
+    Step,
+    Tip,
+    Todo,
+    Usage,
+    calls,
+    content_text,
+    default_title,
+    one_line,
+    settle,
+    tip,
+)
+from zcode_live import Surface
+
+# What DSH tells its model about itself. The other client adds its own, and these would contradict it.
+_RUNTIME_KINDS = frozenset(
+    [
+        *("runtime-context", "agent-instructions", "skill-catalog", "time-context", "tmux-context", "tool-registry"),
+        *("model-selection", "plan-mode", "working-directory", "user-approval", "repeat-tool-reminder"),
+    ]
+)
+_TODO_STATES = ("pending", "in_progress", "completed")
+
+
+@dataclass
+class LogFacts:
+    """What `inspect` shows of the log itself."""
+
+    version: int
+    events: int = 0
+    live: dict[int, str] = field(default_factory=dict)  # Event type by seq, in the model's order.
+    compactions: list[Json] = field(default_factory=list)
+    prunes: int = 0
+    queued: list[Any] = field(default_factory=list)  # Messages that DSH would run first on resume.
+
+
+class Reader:
+    """Takes events in the shape of v4. It forgives what does not put the conversation in doubt."""
+
+    def __init__(self, header: Json, attachment: Attachments) -> None:
+        self._attachment = attachment
+        self.conversation = Conversation(DSH, header["id"], cwd=text_or(header.get("cwd")))
+        self.conversation.created = whole(header.get("createdAt"))
+        self.facts = self.conversation.stored = LogFacts(header["version"])
+        self.surface = Surface()
+        self._types: dict[int, str] = {}
+        self._entries: dict[int, Entry] = {}
+        self._results: dict[int, Call] = {}
+        self._places: dict[int, tuple[int, int]] = {}  # Where a replacement stands in reading order.
+        self._keys: Counter[str] = Counter()
+        self._waiting: dict[str, list[Call]] = {}
+        self._inbox: dict[str, list[Any]] = {"next-turn": [], "next-step": []}
+        self._children: list[tuple[str, str, list[Call]]] = []
+        self._cwd = self._label = ""
+        self._new_turn = True
+        self._handlers: dict[str, Callable[[Json, Json], object]] = {
+            "turn/start": self._turn_start,
+            "turn/end": self._turn_end,
+            "step/end": self._step_end,
+            "system/message": self._place,
+            "developer/message": self._place,
+            "user/message": self._user,
+            "assistant/message": self._assistant,
+            "tool/result": self._result,
+            "image/offload": self._offload,
+        }
+        self._bookkeeping: dict[str, Callable[[Json, Json], None]] = {
+            "assistant/attempt": lambda event, _: self._changed(event, "failed-attempt"),
+            "session/title": self._title,
+            "subagent/descriptor": self._descriptor,
+            "subagent/catalog": self._catalog,
+            "agent/inbox/spliced": self._splice,
+            "todo/write": self._todos,
+            "goal/change": self._goal,
+            "working-directory/change": self._directory,
+        }
+
+    def feed(self, events: Iterable[Any]) -> None:
+        handlers, facts = self._handlers, self.facts
+        for event in events:
+            try:
+                kind = event["type"]
+                if event["seq"] != facts.events:
+                    raise Damage("seq-gap", f"seq {event['seq']} stands where seq {facts.events} is due")
+                if kind in handlers:
+                    handlers[kind](event, event["data"])
+                elif kind in self._bookkeeping:
+                    with suppress(*MISSHAPEN):
+                        self._bookkeeping[kind](event, event["data"])
+                elif kind == CHUNK:
+                    facts.events += span(event) - 1
+                elif kind not in KNOWN_TYPES:
+                    self._changed(event, "unknown-event")
+            except MISSHAPEN:
+                raise Damage("message-shape", f"the event at seq {facts.events} is malformed") from None
+            facts.events += 1
+
+    def _changed(self, event: Json, code: str) -> None:
+        self.conversation.changes.append((event["seq"], code))
+
+    def _turn_start(self, event: Json, data: Json) -> None:
+        self._new_turn = self.conversation.turn_open = True
+
+    def _turn_end(self, event: Json, data: Json) -> None:
+        self._waiting = {}
+        self.conversation.turn_open = object_or_empty(data.get("reason")).get("kind") != "completed"
+
+    def _step_end(self, event: Json, data: Json) -> None:
+        self._waiting = {}
+
+    def _place(self, event: Json, data: Json) -> list[int]:
+        """Put a message on the surface. Returns what it replaced."""
+        seq, operation = event["seq"], event["surfaceOp"]
+        if not self._types:
+            self.conversation.origin = own_batch(message_of(event).get("id"), self.conversation.id)
+        self._types[seq] = event["type"]
+        if operation == "append":
+            self.surface.append(seq)
+            return []
+        stretch = self.surface.stretch(operation["startSeq"], operation["endSeq"])
+        self.surface.replace(stretch, seq)
+        self._places[seq] = (self._places.get(stretch[-1], (stretch[-1], 0))[0], seq)
+        return stretch
+
+    def _add(self, entry: Entry, message: Json) -> None:
+        entry.mark = parse_mark(message.get("id"))
+        key = entry.mark.key if entry.mark else digest(text_or(message.get("id"), f"seq {entry.ref}"))
+        repeats = self._keys[key]
+        self._keys[key] = repeats + 1
+        entry.key = digest(f"{key}#{repeats}") if repeats else key
+        self._entries[entry.ref] = entry
+
+    def _content(self, event: Json, blocks: Any) -> Content:
+        if type(blocks) is not list:
+            raise TypeError("content is not an array")
+        content: Content = []
+        for block in blocks:
+            kind = block["type"]
+            if kind == "text" or kind == "reasoning":
+                if string(block["text"]):
+                    content.append(block["text"])
+            elif kind == "image" or kind == "file":
+                reference = block["attachment"]
+                name = text_or(reference.get("name"))
+                mime = reference.get("mediaType") if kind == "image" else mimetypes.types_map.get(_suffix(name))
+                default = "image/png" if kind == "image" else "application/octet-stream"
+                content.append(Media(text_or(mime, default), name, partial(self._attachment, reference)))
+                if block.get("offloaded"):
+                    self._hide_image(event, content, len(content) - 1)
+            elif kind == "tool-result":
+                content += self._content(event, block["content"])
+            else:
+                self._changed(event, "unknown-block")
+                content.append(f"[A block of type {string(kind)} was here]")
+        return content
+
+    def _user(self, event: Json, data: Json) -> None:
+        source, content = object_or_empty(data.get("source")), self._content(event, data["content"])
+        kind = text_or(source.get("plugin") if source.get("kind") == "plugin" else source.get("kind")).removeprefix(
+            "plugin:"
+        )
+        replaced = self._place(event, data)
+        if kind in _RUNTIME_KINDS:
+            return self._changed(event, "runtime-context")
+        if not content:
+            return None if replaced else self._changed(event, "blank")
+        entry = Message("", whole(event.get("time")), event["seq"], content=content)
+        self._add(entry, data)
+        if replaced or kind in ("compact-checkpoint", "compact"):
+            entry.kind = SUMMARY
+            self.facts.compactions.append({"seq": entry.ref, "shadowed": replaced})
+        else:
+            passive = entry.mark and REMINDER_FLAG in entry.mark.flags
+            entry.kind = PROMPT if source.get("kind") == "user" else REMINDER if passive else NOTE
+            entry.opens_turn, self._new_turn = self._new_turn and not passive, self._new_turn and bool(passive)
+        return None
+
+    def _assistant(self, event: Json, data: Json) -> None:
+        message = data["message"]
+        step = Step("", whole(event.get("time")), event["seq"])
+        if type(message["content"]) is not list:
+            raise TypeError("content is not an array")
+        for block in message["content"]:
+            kind = block["type"]
+            if kind == "tool-call":
+                arguments, raw = tool_arguments(block["arguments"])
+                call = Call(text_or(block.get("id")), string(block["name"]), arguments, raw, [UNKNOWN_OUTCOME], True)
+                call.time, call.ref, call.cwd = step.time, step.ref, self._cwd
+                step.blocks.append(call)
+                self._waiting.setdefault(call.id, []).append(call)
+            elif kind == "text" or kind == "reasoning":
+                if string(block["text"]):
+                    step.blocks.append(block["text"] if kind == "text" else Reasoning(block["text"]))
+            else:
+                self._changed(event, "unknown-block")
+                step.blocks.append(f"[A block of type {string(kind)} was here]")
+        source = object_or_empty(message.get("source"))
+        step.provider, step.model = text_or(source.get("provider")), text_or(source.get("model"))
+        if type(usage := data.get("usage")) is dict:
+            keys = ("inputTokens", "outputTokens", "cacheReadTokens", "cacheWriteTokens")
+            step.usage = Usage(*[whole(usage.get(key)) for key in keys])
+        self._place(event, data)
+        self._new_turn = False
+        if step.blocks:
+            self._add(step, message)
+        else:
+            self._changed(event, "blank")
+
+    def _result(self, event: Json, data: Json) -> None:
+        message = data["message"]
+        content = _joined(self._content(event, message["content"]))
+        if event["surfaceOp"] == "append":
+            waiting = self._waiting.get(text_or(message.get("toolCallId")))
+            if not waiting:
+                raise Damage("orphan-result", f"the result at seq {event['seq']} answers no call")
+            call = waiting.pop(0)
+            call.failed, call.time, call.ref = message.get("isError") is True, whole(event.get("time")), event["seq"]
+            call.answered = "error" not in data or object_or_empty(data["error"]).get("code") not in STAND_IN_CODES
+            self._place(event, data)
+        else:
+            call = self._results[event["surfaceOp"]["startSeq"]]
+            self._place(event, data)
+            call.unpruned = call.result if call.unpruned is None else call.unpruned
+            self.facts.prunes += 1
+        call.result = content
+        self._results[event["seq"]] = call
+
+    def _offload(self, event: Json, data: Json) -> None:
+        for target in data["targets"]:
+            owner = self._results.get(target["seq"]) or self._entries.get(target["seq"])
+            content = owner.result if isinstance(owner, Call) else owner.content if isinstance(owner, Message) else []
+            images = [at for at, item in enumerate(content) if _is_image(item)]
+            for index in target["imageIndexes"] if content else ():
+                self._hide_image(event, content, images[index])
+
+    def _hide_image(self, event: Json, content: Content, at: int) -> None:
+        content[at] = _Offloaded("[An image was here. It was offloaded to keep requests small.]")
+        self._changed(event, "offloaded-image")
+
+    def _title(self, event: Json, data: Json) -> None:
+        self.conversation.title = string(data["title"])
+
+    def _descriptor(self, event: Json, data: Json) -> None:
+        self._label = string(data["label"])
+
+    def _catalog(self, event: Json, data: Json) -> None:
+        waiting = [call for same_id in self._waiting.values() for call in same_id]
+        self._children.append((string(data["childId"]), text_or(data.get("label")), waiting))
+
+    def _splice(self, event: Json, data: Json) -> None:
+        start = data["start"]
+        self._inbox[data["target"]][start : start + (data.get("removedCount") or 0)] = data["inserted"]
+
+    def _todos(self, event: Json, data: Json) -> None:
+        todos = [Todo(string(todo["content"]), todo["status"]) for todo in data["todos"]]
+        self.conversation.state_refs["todos"] = event["seq"]
+        self.conversation.todos = [todo for todo in todos if todo.status in _TODO_STATES]
+
+    def _goal(self, event: Json, data: Json) -> None:
+        goal = data.get("goal")
+        self.conversation.state_refs["goal"] = event["seq"]
+        self.conversation.goal = Goal(string(goal["objective"]), string(goal["phase"])) if goal else None
+
+    def _directory(self, event: Json, data: Json) -> None:
+        self._cwd = "" if string(data["cwd"]) == self.conversation.cwd else data["cwd"]
+
+    def finish(self) -> Conversation:
+        conversation, entries = self.conversation, self._entries
+        self.facts.live = {seq: self._types[seq] for seq in self.surface}
+        history = [entries[seq] for seq in sorted(entries, key=lambda seq: self._places.get(seq, (seq, 0)))]
+        conversation.entries = settle(history, [entries[seq] for seq in self.facts.live if seq in entries])
+        conversation.changes += [(0, "ignored-part")] * (len(history) - len(conversation.entries))
+        for step in history:
+            for call in calls([step]):
+                if not call.answered:
+                    conversation.changes.append((step.ref, "unanswered-call"))
+                if call.unpruned is not None and step.live:
+                    conversation.changes.append((step.ref, "pruned-result"))
+                elif call.unpruned is not None:  # Nobody sends it any more, so the reader may as well have it whole.
+                    call.result = call.unpruned
+        for child, label, waiting in self._children:
+            named = [call for call in waiting if child in content_text(call.result)]
+            labelled = [call for call in waiting if not call.child and call.arguments.get("description") == label]
+            for call in (named or labelled or [call for call in waiting if not call.child])[:1]:
+                call.child = child
+        self.facts.queued = self._inbox["next-step"] + self._inbox["next-turn"]
+        for queued in self.facts.queued:
+            conversation.changes.append((self.facts.events, "queued-prompt"))
+            with suppress(*MISSHAPEN):
+                words = one_line(" ".join(block.get("text", "") for block in queued["content"]), 200)
+                conversation.warnings.append(f'Still queued in DSH, and not moved: "{words}"')
+        conversation.title = self._label or conversation.title or default_title(conversation.entries)
+        return conversation
+
+
+class _Offloaded(str):
+    """The text in place of an image. Later offloads still count it as one."""
+
+
+def _is_image(item: str | Media) -> bool:
+    if isinstance(item, str):
+        return isinstance(item, _Offloaded)
+    return isinstance(item.read, partial) and "mediaType" in item.read.args[0]
+
+
+def _suffix(name: str) -> str:
+    return "." + name.rpartition(".")[2].lower()
+
+
+def _joined(content: Content) -> Content:
+    """ZCode's results are one text, so neighbouring texts are joined for both clients alike."""
+    if len(content) < 2:
+        return content
+    joined: list[list[str] | Media | _Offloaded] = []
+    for item in content:
+        if isinstance(item, (Media, _Offloaded)):
+            joined.append(item)
+        elif joined and isinstance(joined[-1], list):
+            joined[-1].append(item)
+        else:
+            joined.append([item])
+    return ["\n".join(item) if isinstance(item, list) else item for item in joined]
+
+
+def start_reading(records: Iterable[Any], attachment: Attachments) -> tuple[Reader, Iterable[Any]]:
+    """A reader for the header that comes first, and the events to feed it."""
+    rows = iter(records)
+    header = read_header(next(rows, None))
+    return Reader(header, attachment), as_v4(rows, header)
+
+
+def stored_tip(session: Stored) -> Tip | None:
+    """Where a session ends, from its last frames alone."""
+    tail: list[Json] = []
+    with suppress(OSError, ToolError, *MISSHAPEN):
+        header = read_header(session.header)
+        for row in last_records(session.path):
+            event = normalise(row, header)
+            replaces = event.get("surfaceOp") != "append"
+            if event.get("type") not in ROLES or (replaces and event["type"] != "user/message"):
+                continue
+            tail.append(event)
+            if event["type"] == "tool/result":
+                continue
+            reader = Reader(header, lambda _: None)
+            reader.feed({**item, "seq": seq, "surfaceOp": "append"} for seq, item in enumerate(reversed(tail)))
+            if found := tip(reader.finish().entries):
+                return found
+            tail.pop()
+    return None
+
+
+def last_batch(session: Stored, since: int) -> Batch | None:
+    """Our last write into a session, looking back no further than DSH's own messages from before `since`."""
+    with suppress(OSError, ToolError, *MISSHAPEN):
+        for row in last_records(session.path):
+            if row.get("type") in ROLES and row["type"] != "tool/result":
+                batch = own_batch(message_of(row)["id"], session.id)
+                if batch or row["time"] < since:
+                    return batch
+    return None
+
+
+def event_text(log: Log, seq: int) -> str | int:
+    """Any event as text, or the seq of the result that it is a pruned copy of."""
+    with suppress(Damage, *MISSHAPEN):
+        for event in start_reading(log.records(), lambda _: None)[1]:
+            if event["seq"] == seq:
+                if (
+                    event["type"] == "tool/result"
+                    and event["surfaceOp"] != "append"
+                    and event["surfaceOp"]["startSeq"] < seq
+                ):
+                    return int(event["surfaceOp"]["startSeq"])
+                blocks = message_of(event)["content"] if event["type"] in ROLES else []
+                return "\n".join(text_or(block.get("text")) for block in blocks) or dumps(event)
+    return ""
+
+
+def references(content: Any) -> list[Json]:
+    """The attachments that a message's content cites."""
+    blocks = [object_or_empty(block) for block in content] if type(content) is list else []
+    cited = [object_or_empty(block.get("attachment")) for block in blocks]
+    return [reference for reference in cited if attachment_digest(reference)]

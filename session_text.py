@@ -1,0 +1,51 @@
+"""Users' text made safe to show."""
+
+from __future__ import annotations
+
+import os
+import re
+import shlex
+import time
+import unicodedata
+
+# Control codes, the marks that reorder or break a line, and halves of surrogate pairs.
+_UNSAFE = "\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff"
+_IN_A_LINE = re.compile(f"[\t\n{_UNSAFE}]")
+_IN_A_PAGE = re.compile(f"[{_UNSAFE}]")
+
+
+def printable(text: str, lines: bool = False) -> str:
+    """Anything that a terminal would act on is spelled out."""
+    if lines:
+        text = text.replace("\r\n", "\n")
+    return (_IN_A_PAGE if lines else _IN_A_LINE).sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def width(text: str) -> int:
+    """Terminal columns."""
+    if text.isascii():
+        return len(text)
+    return sum(0 if unicodedata.combining(one) else 1 + (unicodedata.east_asian_width(one) in "WF") for one in text)
+
+
+def local_time(milliseconds: int) -> str:
+    try:
+        return time.strftime("%Y-%m-%d %H:%M", time.localtime(milliseconds // 1000))
+    except (OSError, OverflowError):  # Windows stops at the year 3000.
+        return "unknown"
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def shell_line(words: list[str]) -> str:
+    """For this system's usual shell: PowerShell on Windows, where single quotes are the only safe ones."""
+    if os.name != "nt":
+        return shlex.join(words)
+    quoted = [word if re.fullmatch(r"[\w./\\:=-]+", word) else powershell_quote(word) for word in words]
+    return ("& " if quoted[0] != words[0] else "") + " ".join(quoted)
+
+
+def powershell_quote(text: str) -> str:
+    return "'" + re.sub("['\u2018-\u201b]", r"\g<0>\g<0>", text) + "'"  # It takes curly quotes as quotes too.

@@ -15,6 +15,7 @@ from session_json import Json
 from session_model import DSH, ZCODE, Call, Media, one_line
 from session_names import is_windows_path
 from session_report import Report
+from session_text import powershell_quote
 
 WINDOWS = os.name == "nt"
 LONGEST_TIMEOUT = 600_000  # ZCode clamps to this. Both clients count milliseconds.
@@ -43,7 +44,7 @@ def _same(*names: str) -> dict[str, str]:
 
 def _number(value: Any) -> int | float:
     number = float(value)  # ZCode takes numbers and booleans as strings too.
-    return int(number) if number.is_integer() or number != number else number
+    return int(number) if int(number) == number else number
 
 
 def _flag(value: Any) -> bool:
@@ -51,7 +52,7 @@ def _flag(value: Any) -> bool:
 
 
 def _join(base: str, path: str) -> str:
-    return (ntpath if is_windows_path(base) else posixpath).join(base, path)
+    return ntpath.join(base, path) if is_windows_path(base) else posixpath.join(base, path)
 
 
 def _shell_to_dsh(source: Json, target: Json, call: Call) -> str:
@@ -70,8 +71,9 @@ def _shell_to_zcode(source: Json, target: Json, call: Call) -> None:
     folder = source.pop("workdir", "")
     folder = _join(call.cwd, folder) if folder and call.cwd else folder or call.cwd
     if folder and call.name == "pwsh":
-        quoted = re.sub("['\u2018-\u201b]", r"\g<0>\g<0>", folder)  # PowerShell takes curly quotes as quotes.
-        target["command"] = f"Set-Location -LiteralPath '{quoted}' -ErrorAction Stop; {target['command']}"
+        target["command"] = (
+            f"Set-Location -LiteralPath {powershell_quote(folder)} -ErrorAction Stop; {target['command']}"
+        )
     elif folder:
         command = target["command"]
         # `cd x && a; b` would run b even where the cd failed.

@@ -1,0 +1,224 @@
+"""Finding and opening ZCode's stores, telling whether it runs, and its rules for ids."""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+import sqlite3
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote, unquote
+
+import host_processes
+from host_files import long_path, shown
+from session_errors import MAX_LINE, TooLarge, ToolError, size_text
+from session_json import Json, loads, object_or_empty, text_or
+
+METADATA_KEY = "zcodeTool"  # Our one key in the `metadata` of messages and parts.
+ARTIFACT_SCHEME = "zcode-artifact://"
+BUSY_SECONDS = 5.0  # As long as ZCode itself waits.
+
+
+def _settings(path: Path) -> Json:
+    try:
+        return object_or_empty(loads(path.read_text("utf-8-sig").strip() or "{}"))
+    except (FileNotFoundError, NotADirectoryError):
+        return {}
+    except ValueError:
+        raise ToolError(
+            f"{path} is not JSON in UTF-8, so ZCode's store cannot be found. Fix it, or pass --db."
+        ) from None
+
+
+def _first(*choices: Any) -> Path:
+    return Path(
+        os.path.abspath(os.path.expanduser(next(str(choice) for choice in choices if str(choice or "").strip())))
+    )
+
+
+class Store:
+    """The session database, the artifacts and the desktop's task index. Each can be moved on its own."""
+
+    def __init__(self, db: str | Path | None = None) -> None:
+        chosen = _first(db) if db else None
+        if chosen and chosen.is_dir():
+            chosen = next(filter(Path.exists, [chosen / "db.sqlite"]), chosen / "cli" / "db" / "db.sqlite")
+        try:
+            self.path, self.artifacts, self.index = self._as_zcode_finds_them()
+        except ToolError:
+            if not chosen:
+                raise
+            self.path = Path()
+        if chosen and chosen != self.path:
+            # Another database than ZCode's own, such as a copy: never pair it with the index of the real one.
+            home = chosen.parents[2] if chosen.parts[-3:-1] == ("cli", "db") else None
+            self.path = chosen
+            self.artifacts = long_path(home / "cli" / "artifacts" if home else chosen.with_name("artifacts"))
+            self.index = (home / "v2" if home else chosen.parent) / "tasks-index.sqlite"
+
+    @staticmethod
+    def _as_zcode_finds_them() -> tuple[Path, Path, Path]:
+        home, env = Path.home() / ".zcode", os.environ.get
+        storage = object_or_empty(_settings(home / "cli" / "config.json").get("storage"))
+        named = env("ZCODE_SESSION_DB_PATH"), env("ZCODE_SESSION_DB"), text_or(storage.get("sessionDbPath"))
+        base = env("ZCODE_DATA_BASE_DIR"), text_or(_settings(home / "v2" / "setting.json").get("dataBaseDir"))
+        return (
+            _first(*named, home / "cli" / "db" / "db.sqlite"),
+            long_path(_first(env("ZCODE_STORAGE_DIR"), text_or(storage.get("dir")), home) / "cli" / "artifacts"),
+            _first(*base, Path.home()) / ".zcode" / "v2" / "tasks-index.sqlite",
+        )
+
+    def __str__(self) -> str:
+        return str(self.path)
+
+    def require(self) -> None:
+        if not self.path.is_file():
+            raise ToolError(f"There is no ZCode database at {self.path}. Start ZCode once, or point --db at it.")
+
+    @contextmanager
+    def reading(self) -> Iterator[sqlite3.Connection]:
+        self.require()
+        with read_only(self.path) as db:
+            if not all(columns(db, table) for table in ("session", "message", "part")):
+                raise ToolError(f"{self.path} is not ZCode's session database. Point --db at cli/db/db.sqlite.")
+            yield db
+
+    def artifact_folder(self, session_id: str) -> Path:
+        name = re.sub(r"[^A-Za-z0-9._-]", "_", session_id)[:120]
+        return self.artifacts / (name if name.strip(".") else "_")
+
+    def refuse_if_running(self, force: bool) -> None:
+        """A loaded session keeps its history in memory, and would not notice rows added under it."""
+        if force:
+            return
+        running = host_processes.processes()
+        with self.reading() as db:
+            holders = set()
+            if columns(db, "session_runtime_presence"):
+                holders = {row[0] for row in db.execute("select process_id from session_runtime_presence")}
+        for process in running:
+            # Presence rows outlive a crash, and their pid may since have gone to any program, our parent included.
+            holds = process.pid in holders and process.pid != os.getppid()
+            if holds or host_processes.is_zcode(process):
+                raise ToolError(
+                    f"ZCode is running (process {process.pid}), so nothing was written. "
+                    "Quit it and run this again, or pass --force."
+                )
+
+
+def connect(path: Path, mode: str) -> sqlite3.Connection:
+    """Never creates the file."""
+    location = path.absolute().as_uri()
+    if not location.startswith("file:///"):  # SQLite takes a Windows share only with an empty authority.
+        location = "file:////" + location[len("file://") :]
+    db = sqlite3.connect(f"{location}?{mode}", uri=True, timeout=BUSY_SECONDS, isolation_level=None)
+    db.row_factory = sqlite3.Row
+    return db
+
+
+@contextmanager
+def read_only(path: Path) -> Iterator[sqlite3.Connection]:
+    """One consistent view, the write-ahead log included, that leaves the folder as it was."""
+    journal = path.with_name(path.name + "-wal")
+    with ExitStack() as stack, explained(path):
+        if os.access(path.parent, os.W_OK) and os.access(path, os.W_OK):
+            # A read-only connection would leave -wal and -shm files behind; a writable one would fold in an old -wal.
+            mode = "mode=ro" if journal.exists() else "mode=rw"
+        elif not journal.exists():
+            mode = "mode=ro&immutable=1"
+        elif path.with_name(path.name + "-shm").exists():
+            mode = "mode=ro"
+        else:  # SQLite cannot read a write-ahead log without making its index.
+            scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+            for file in (path, journal):
+                shutil.copyfile(file, scratch / file.name)
+            path, mode = scratch / path.name, "mode=ro"
+        db = stack.enter_context(closing(connect(path, mode)))
+        db.execute("pragma query_only = on")
+        db.execute("begin")
+        yield db
+
+
+@contextmanager
+def transaction(path: Path) -> Iterator[sqlite3.Connection]:
+    with explained(path), closing(connect(path, "mode=rw")) as db:
+        db.execute("pragma foreign_keys = on")
+        db.execute("begin immediate")
+        yield db  # Closing without a commit rolls back.
+        db.execute("commit")
+
+
+@contextmanager
+def explained(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except sqlite3.Error as error:
+        advice = {
+            "locked": "Another program is writing to it. Quit ZCode, then run this again.",
+            "full": "Free some disk space, then run this again.",
+            "disk I/O": "Check the disk and its free space, then run this again.",
+            "readonly": "Make it and its folder writable, then run this again.",
+            "unable to open": "Check that you may write to it and its folder.",
+            "delet": "ZCode has permanently deleted a session of that id. Make a new one with --copy.",
+        }
+        step = next((text for cause, text in advice.items() if cause in str(error)), "")
+        fallback = "Check that this is ZCode's database, and that ZCode can open it."
+        raise ToolError(f"SQLite cannot use {shown(path)}: {str(error)[:200]}. {step or fallback}") from None
+
+
+def columns(db: sqlite3.Connection, table: str) -> list[str]:
+    """Empty if there is no such table. Migration ids have been renumbered, so layouts are told apart by this."""
+    return [row[0] for row in db.execute("select name from pragma_table_info(?)", [table])]
+
+
+def quoted(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def insert(db: sqlite3.Connection, table: str, values: Json, verb: str = "insert") -> None:
+    """Leaves out the columns that this layout lacks."""
+    names = [name for name in columns(db, table) if name in values]
+    statement = f"{verb} into {quoted(table)} ({', '.join(map(quoted, names))}) values ({', '.join('?' * len(names))})"
+    db.execute(statement, [values[name] for name in names])
+
+
+def row_json(text: Any) -> Any:
+    if len(text) > MAX_LINE:
+        raise TooLarge("A row of ZCode's database", size_text(MAX_LINE))
+    return loads(text if type(text) is str else text.decode())
+
+
+def slug(text: str) -> str:
+    return re.sub(r"[^a-z0-9._-]+", "-", text.lower()).strip("-") or "session"
+
+
+def project_id(directory: str) -> str:
+    return f"proj_{slug(directory)[:80]}"
+
+
+def artifact_uri(session_id: str, artifact_id: str) -> str:
+    return f"{ARTIFACT_SCHEME}{quote(session_id, safe='')}/{quote(artifact_id, safe='')}"
+
+
+class Artifacts:
+    """Looks files up as ZCode does: the first in the session's folder whose name holds the artifact's id."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._folders: dict[str, dict[str, Path]] = {}
+
+    def find(self, uri: str) -> Path | None:
+        owner, _, artifact = map(unquote, uri[len(ARTIFACT_SCHEME) :].partition("/"))
+        if not (uri.startswith(ARTIFACT_SCHEME) and artifact):
+            return None
+        if owner not in self._folders:
+            self._folders[owner] = {}
+            with suppress(OSError):
+                for path in sorted(self._store.artifact_folder(owner).iterdir(), reverse=True):
+                    self._folders[owner][path.stem[path.stem.rfind("tool-result-") :]] = path
+        files = self._folders[owner]
+        return files.get(artifact) or min((path for path in files.values() if artifact in path.name), default=None)

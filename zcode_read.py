@@ -1,0 +1,272 @@
+"""Read-only SQLite: ZCode's rows as a conversation."""
+
+from __future__ import annotations
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from session_errors import MAX_CHILD_DEPTH, MISSHAPEN, ToolError
+from session_json import Json, object_or_empty, text_or, whole
+from session_marks import Batch, digest, own_batch
+from session_model import (
+    NOTE,
+    REMINDER,
+    SUMMARY,
+    ZCODE,
+    Conversation,
+    Entry,
+    Goal,
+    Message,
+    Step,
+    Tip,
+    Todo,
+    default_title,
+    is_kind,
+    one_line,
+    settle,
+    tip,
+)
+from session_names import find_session
+from zcode_chain import Row, active, branch, reading_order
+from zcode_common import METADATA_KEY, Store, columns, read_only, row_json
+from zcode_parts import RowReader, ours
+
+LISTED_TYPES = ("interactive", "fork", "workflow_parent")
+_MOVED_CHILDREN = ("subagent_child", "workflow_child", "nested_workflow_child")
+_GOAL_STATES = {"active": "active", "complete": "complete"}
+
+
+class Session(NamedTuple):
+    id: str
+    title: str
+    cwd: str
+    created: int
+    updated: int
+    kind: str
+    parent: str
+    deleted: bool
+    rewound: bool
+
+    @property
+    def listed(self) -> bool:
+        return self.kind in LISTED_TYPES and not self.deleted
+
+
+@dataclass
+class StoredRows:
+    """What a writer needs in order to append."""
+
+    rows: list[Row]
+    revert: Json
+
+
+class Database:
+    """One consistent view of the store."""
+
+    def __init__(self, store: Store, db: sqlite3.Connection) -> None:
+        self.store, self.db = store, db
+        self.sequenced = "sequence" in columns(db, "message")
+        self._order = "sequence is null, sequence, time_created" if self.sequenced else "time_created"
+        self._rows = RowReader(store)
+
+    @cached_property
+    def index_rows(self) -> dict[str, bool]:
+        """Whether the desktop has deleted each task. Older versions record that nowhere else."""
+        found: dict[str, bool] = {}
+        if self.has_index:
+            with read_only(self.store.index) as index:
+                if "deleted" in columns(index, "tasks"):
+                    found = {
+                        row[0]: bool(row[1])
+                        for row in index.execute("select task_id, min(deleted) from tasks group by 1")
+                    }
+                if "task_id" in columns(index, "task_purge"):
+                    found.update((row[0], True) for row in index.execute("select task_id from task_purge"))
+        return found
+
+    @cached_property
+    def has_index(self) -> bool:
+        return self.store.index.is_file()
+
+    @cached_property
+    def sessions(self) -> dict[str, Session]:
+        found = {}
+        for row in map(dict, self.db.execute("select * from session order by time_updated desc")):
+            name, parent = str(row["id"]), text_or(row.get("parent_id"))
+            kind = text_or(
+                row.get("task_type"), "subagent_child" if name.startswith("sess_subagent_") else "interactive"
+            )
+            times = whole(row["time_created"]), whole(row["time_updated"])
+            deleted = row.get("time_deleted") is not None or self.index_rows.get(name, False)
+            title, cwd = text_or(row.get("title")), text_or(row.get("directory"))
+            found[name] = Session(name, title, cwd, *times, kind, parent, deleted, bool(row.get("revert")))
+        return found
+
+    @cached_property
+    def _children(self) -> dict[str, list[Session]]:
+        parents = {session.id: session.parent for session in self.sessions.values()}
+        if columns(self.db, "session_task_link"):
+            links = self.db.execute("select child_session_id, parent_session_id from session_task_link")
+            parents.update({child: parent for child, parent in links if parents.get(child) == "" and parent})
+        found: dict[str, list[Session]] = {}
+        for session in sorted(self.sessions.values(), key=lambda session: session.created):
+            if session.kind not in LISTED_TYPES:
+                found.setdefault(parents[session.id], []).append(session)
+        return found
+
+    def children(self, session_id: str) -> list[Session]:
+        return self._children.get(session_id, [])
+
+    def find(self, name: str) -> Session:
+        """A deleted session answers only to its full id."""
+        usable = [session for session in self.sessions.values() if not session.deleted or session.id == name]
+        return find_session(name, usable, str(self.store), "See `zcode2dsh list`, or point --db at ZCode's database.")
+
+    def is_taken(self, session_id: str) -> bool:
+        """An id that ZCode has purged, or that the desktop remembers as deleted, can never be used again."""
+        if session_id in self.sessions or self.index_rows.get(session_id):
+            return True
+        purged = "select 1 from session_purge where session_id = ?"
+        return bool(columns(self.db, "session_purge") and self.db.execute(purged, [session_id]).fetchone())
+
+    def message_count(self, session_id: str) -> int:
+        return int(self.db.execute("select count(*) from message where session_id = ?", [session_id]).fetchone()[0])
+
+    def origin(self, session_id: str) -> Batch | None:
+        """The write that created a session, if we did."""
+        query = "select data from message where session_id = ? order by time_created, rowid limit 1"
+        with suppress(*MISSHAPEN):
+            text = self.db.execute(query, [session_id]).fetchone()[0]
+            return own_batch(ours(row_json(text)).get("mark"), session_id) if METADATA_KEY in text else None
+        return None
+
+    def last_batch(self, session_id: str) -> Batch | None:
+        """Our last write into a session."""
+        query = (
+            "select data from message where session_id = ? and instr(data, ?) order by time_created desc, rowid desc"
+        )
+        for row in self.db.execute(query, [session_id, METADATA_KEY]):
+            with suppress(*MISSHAPEN):
+                if batch := own_batch(ours(row_json(row[0])).get("mark"), session_id):
+                    return batch
+        return None
+
+    def refresh(self) -> None:
+        """Let go of the view, which would keep a writer waiting. The next read takes a new one."""
+        self.db.execute("commit")
+        self.db.execute("begin")
+
+    def messages(self, session_id: str, wanted: str = "id, time_created, data") -> sqlite3.Cursor:
+        return self.db.execute(
+            f"select {wanted} from message where session_id = ? order by {self._order}, rowid", [session_id]
+        )
+
+    def parts(self, session_id: str, message_id: str) -> list[Any]:
+        query = f"select data from part where message_id = ? and +session_id = ? order by {self._order}, id"
+        return [row_json(row[0]) for row in self.db.execute(query, (message_id, session_id))]
+
+    def _row(self, session_id: str, number: int, message: sqlite3.Row) -> Row:
+        name, created, data = message
+        try:
+            return self._rows.read(name, number, whole(created), row_json(data), self.parts(session_id, name))
+        except MISSHAPEN:
+            raise ToolError(
+                f"Message {number} ({name}) of {session_id} is damaged: it is not the JSON that ZCode writes. "
+                f"`dsh2zcode verify {session_id}` names the fault. Nothing was written."
+            ) from None
+
+    def _revert(self, session: Session) -> Json:
+        with suppress(*MISSHAPEN):
+            row = dict(self.db.execute("select * from session where id = ?", [session.id]).fetchone())
+            revert = object_or_empty(row_json(row.get("revert") or "{}"))
+            names = [
+                revert.get(key) or "" for key in ("targetMessageID", "branchCutAfterMessageID", "createdMessageID")
+            ]
+            if all(type(name) is str for name in names + (revert.get("keptMessageIDs") or [])):
+                return revert
+        raise ToolError(
+            f"The rewind record of {session.id} is damaged, so its live branch is unknown. Open it in ZCode."
+        )
+
+    def tip(self, session: Session) -> Tip | None:
+        """Where a session ends, from its last messages alone."""
+        rows = branch([Row(row[0]) for row in self.messages(session.id, "id")], self._revert(session))
+        for row in reversed(rows):
+            message = self.db.execute("select id, time_created, data from message where id = ?", [row.id]).fetchone()
+            if found := tip(self._row(session.id, 0, message).entries):
+                return found
+        return None
+
+    def read(self, session: Session, children: bool = True, above: tuple[str, ...] = ()) -> Conversation:
+        rows = [self._row(session.id, number, message) for number, message in enumerate(self.messages(session.id), 1)]
+        conversation = Conversation(ZCODE, session.id, session.title, session.cwd, session.created)
+        conversation.origin, conversation.stored = self.origin(session.id), StoredRows(rows, self._revert(session))
+        try:
+            _follow_chain(conversation, rows, conversation.stored.revert)
+        except MISSHAPEN:
+            raise ToolError(f"A compaction record of {session.id} is damaged. See `dsh2zcode verify`.") from None
+        conversation.address = [session.id, "--db", str(self.store)]
+        conversation.title = conversation.title or default_title(conversation.entries)
+        self._read_state(conversation, len(rows) + 1)
+        for child in self.children(session.id) if children else ():
+            if child.kind in _MOVED_CHILDREN and len(above) < MAX_CHILD_DEPTH and child.id not in (*above, session.id):
+                try:
+                    conversation.children.append(self.read(child, True, (*above, session.id)))
+                    continue
+                except ToolError as error:
+                    conversation.warnings.append(f"A subagent's session was not moved. {error}")
+            conversation.changes.append((len(rows) + 1, "child-not-moved"))
+        return conversation
+
+    def rows_of(self, table: str, session_id: str) -> Iterator[Json]:
+        """From one of the tables that only some layouts have."""
+        if columns(self.db, table):
+            yield from map(dict, self.db.execute(f"select * from {table} where session_id = ?", [session_id]))
+
+    def _read_state(self, conversation: Conversation, end: int) -> None:
+        for row in sorted(self.rows_of("todo", conversation.id), key=lambda row: whole(row["position"])):
+            status = row["status"] if row["status"] in ("in_progress", "completed") else "pending"
+            conversation.todos.append(Todo(str(row["content"]), status, str(row["priority"])))
+        for row in self.rows_of("session_target", conversation.id):
+            conversation.goal = Goal(str(row["objective"]), _GOAL_STATES.get(row["status"], "paused"))
+        for row in self.rows_of("session_input", conversation.id):
+            if row.get("status") == "admitted":
+                conversation.changes.append((end, "queued-prompt"))
+                with suppress(*MISSHAPEN):
+                    words = one_line(row_json(row["payload"])["text"], 200)
+                    conversation.warnings.append(f'Still queued in ZCode, and not moved: "{words}"')
+
+
+def _follow_chain(conversation: Conversation, rows: list[Row], revert: Json) -> None:
+    live = active(rows, revert)
+    shown = {*branch(rows, revert), *live}
+    history = [entry for row in reading_order([row for row in rows if row in shown]) for entry in row.entries]
+    keys: set[str] = set()
+    for entry in history:
+        while entry.key in keys:  # Only if ZCode copied one of our rows within its session.
+            entry.key = digest(entry.key)
+        keys.add(entry.key)
+    conversation.entries = settle(history, [entry for row in live for entry in row.entries])
+    conversation.changes += [(0, "ignored-part")] * (len(history) - len(conversation.entries))
+    for number, row in enumerate(rows, 1):
+        if row not in shown:
+            conversation.rewound.update(entry.key for entry in row.entries)
+        if row.changes or row not in shown:
+            conversation.changes += [(number, code) for code in (row.changes if row in shown else ["rewound"])]
+    conversation.turn_open = _find_turns(conversation.entries)
+
+
+def _find_turns(entries: list[Entry]) -> bool:
+    """ZCode stores no turn boundaries. A note opens a turn if none is running. Returns whether the last one is."""
+    running = False
+    for entry in entries:
+        if isinstance(entry, Step):
+            running = entry.streaming or bool(entry.calls)
+        elif isinstance(entry, Message) and not (is_kind(entry, SUMMARY) or is_kind(entry, REMINDER)):
+            entry.opens_turn |= entry.kind == NOTE and not running
+            running = True
+    return running

@@ -1,0 +1,128 @@
+"""Finding the faults of a log where it lies, and of a whole store. Only reads."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from pathlib import Path
+
+from dsh_draft import Draft
+from dsh_findings import STORE, Finding
+from dsh_format import Log, log_name, name_version, newest_log
+from dsh_mend import mend
+from dsh_source import Source, file_source
+from dsh_store import Store
+from dsh_validate import ImageBytes, check_log
+from host_files import shown
+from session_errors import ToolError
+from session_json import Json, text_or
+
+YES, WITH_FLAG = "yes", "--stand-in"
+
+
+def logs_in(store: Store) -> list[Path]:
+    """Each session's newest log, and every stray one that DSH would trip over."""
+    found = []
+    for folder, names in store.folders():
+        stray = [name for name in names if name_version(name) is not None and name.endswith(".zstd") == store.plain]
+        newest = newest_log([name for name in names if name not in stray])
+        found += [folder / name for name in sorted([*stray, *filter(None, [newest])])]
+    flat = [*store.sessions.glob("*/*.jsonl"), *store.sessions.glob("*/*.jsonl.zstd")]
+    return found + sorted(path for path in flat if path.is_file())
+
+
+def store_of(path: Path, known: Store) -> Store | None:
+    if known.sessions in (path.parent.parent, path.parent.parent.parent):
+        return known
+    return Store.around(path) or Store.around(path / "flat")
+
+
+def proper_path(store: Store, header: Json) -> Path:
+    return store.folder(text_or(header.get("cwd")), header["id"]) / log_name(header["version"], store.plain)
+
+
+def placement(store: Store, path: Path, header: Json | None) -> list[Finding]:
+    found = []
+    flat = path.parent.parent == store.sessions
+    if not flat and name_version(path.name) is None:
+        return []  # Such as a backup. DSH ignores it.
+    if flat:
+        found.append(Finding("flat-file", "a log lies directly in a project folder"))
+    elif path.name.endswith(".zstd") == store.plain:
+        kinds = ("compressed", "plain") if store.plain else ("plain", "zstd")
+        found.append(Finding("plain-log", "a {} log lies in a store that DSH reads as {}".format(*kinds)))
+    if header and header["id"] and not flat:
+        proper = proper_path(store, header)
+        if str(proper.parent).lower() != str(path.parent).lower() or not proper.parent.exists():
+            found.append(Finding("wrong-folder", f"by its header, it belongs in {shown(proper.parent)}"))
+        if name_version(path.name) != header["version"]:
+            found.append(Finding("wrong-name", f"its header says format v{header['version']}, and its name does not"))
+        for other in store.namesakes(header["id"], path.parent)[:1]:
+            found.append(Finding("duplicate-id", f"{shown(other.path.parent)} has the same session id"))
+    return found
+
+
+def mended(log: Log, images: ImageBytes | None, stand_ins: bool, plain: bool) -> tuple[Draft, bytes, list[Finding]]:
+    """The log after every lossless repair, and the damage that is left in it."""
+    draft = Draft(log)
+    if draft.header is None or draft.broken:
+        return draft, b"", [finding for finding in check_log(log, images)[0] if finding.is_damage]
+    mend(draft, images, stand_ins)
+    data = draft.encode(plain)
+    findings, _ = check_log(Log.of(log_name(plain=plain), data), images)
+    return draft, data, [finding for finding in findings if finding.is_damage]
+
+
+def images_of(source: Source) -> ImageBytes | None:
+    """A log on its own has no attachments to be checked against."""
+    return source.attachment if source.store or source.has_media else None
+
+
+def scan_log(path: Path, store: Store | None) -> list[Finding]:
+    try:
+        source = file_source(path, store)
+        log = source.open()
+        findings, checker = check_log(log, images_of(source))
+    except (OSError, ToolError) as error:
+        return [Finding("unreadable", str(error), session=path.parent.name, file=shown(path))]
+    header = checker.header if checker else None
+    damaged = [finding for finding in findings if finding.is_damage]
+    verdict = YES
+    if damaged:
+        verdict = "no"
+        with suppress(ToolError):
+            if not mended(log, images_of(source), False, log.plain)[2]:
+                verdict = YES
+            elif not mended(log, images_of(source), True, log.plain)[2]:
+                verdict = WITH_FLAG
+    placed = placement(store, path, header) if store else []
+    for finding in placed + findings:
+        finding.session, finding.file = header["id"] if header else path.parent.name, log.name
+        if finding.is_damage:  # `repair` publishes only a log that is whole, so one answer holds for all its faults.
+            finding.repair = verdict
+    if (
+        store
+        and header
+        and [finding.code for finding in placed] == ["duplicate-id"]
+        and not is_older_copy(store, path, header)
+    ):
+        rivals = store.namesakes(header["id"], path.parent)
+        if any(
+            placement(store, other.path, other.header)[0].code != "duplicate-id"
+            or is_older_copy(store, other.path, header)
+            for other in rivals
+        ):
+            return findings  # The other one is the stray, and is reported.
+        placed[0].repair = "no"
+    return sorted(placed + findings, key=lambda finding: finding.effect != STORE)
+
+
+def is_older_copy(store: Store, path: Path, header: Json) -> bool:
+    """Whether another folder has every event of this log. Of two equal ones, the later path counts as the copy."""
+    with suppress(ToolError):
+        mine = list(Log.at(path).lines())[1:]
+        for other in store.namesakes(header["id"], path.parent):
+            theirs = list(Log.at(other.path).lines())[1:]
+            well_placed = other.header.get("id") and other.path == proper_path(store, other.header)
+            if well_placed and theirs[: len(mine)] == mine and (len(theirs) > len(mine) or other.path < path):
+                return True
+    return False

@@ -1,0 +1,70 @@
+"""`doctor`: what is on this machine, and what to do about what is not."""
+
+from __future__ import annotations
+
+import os
+import platform
+from argparse import Namespace
+
+import zstandard
+from zcode_server import find_entry
+
+from cmd_output import show, table
+from dsh_extract_reader import find_reader, node_version
+from dsh_scan import logs_in
+from host_files import shown
+from move_stores import Stores
+from session_errors import ToolError
+from session_text import counted
+from zcode_tool import __version__
+
+
+def doctor(args: Namespace) -> int:
+    facts = {
+        "zcode-tool": __version__,
+        "Python": platform.python_version(),
+        "zstandard": zstandard.__version__,
+        "Node": node_version() or "not found (needed only for --harness-check, --zcode-check and acp)",
+    }
+    problems, counts = [], {}
+    with Stores(args.db, args.root) as stores:
+        try:
+            counts["zcode"] = sum(session.listed for session in stores.database.sessions.values())
+            facts["ZCode store"] = f"{stores.zcode} ({counted(counts['zcode'], 'session')})"
+            facts["ZCode index"] = (
+                str(stores.zcode.index) if stores.database.has_index else "none (only the desktop has one)"
+            )
+            if not os.access(stores.zcode.path.parent, os.W_OK):
+                problems.append(f"Make {stores.zcode.path.parent} writable.")
+        except ToolError as error:
+            facts["ZCode store"] = "not usable"
+            problems.append(str(error))
+        store = stores.dsh
+        if not store.home.is_dir():
+            facts["DSH store"] = "not usable"
+            problems.append(f"There is no DSH home at {shown(store.home)}. Start DSH once, or point --root at it.")
+        else:
+            counts["dsh"] = len(store.children(""))
+            facts["DSH store"] = f"{store} ({counted(counts['dsh'], 'session')})"
+            if any(
+                path.name.endswith(".zstd") == store.plain or path.parent.parent == store.sessions
+                for path in logs_in(store)
+            ):
+                problems.append("A stray log stops DSH from opening any session. Run `dsh scan`.")
+            if not os.access(store.home, os.W_OK):
+                problems.append(f"Make {shown(store.home)} writable.")
+    for name, find in (
+        ("DSH reader", lambda: find_reader(args.asar).describe()),
+        ("ZCode app-server", lambda: str(find_entry())),
+    ):
+        try:
+            facts[name] = find()
+        except (ToolError, OSError) as error:
+            facts[name] = f"optional. {error}"
+    last = f"not ready: {' '.join(problems)}" if problems else "ready"
+    show(
+        args,
+        {"ready": not problems, "problems": problems, "sessions": counts, "facts": facts},
+        [*table(list(facts.items())), last],
+    )
+    return 1 if problems else 0

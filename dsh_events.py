@@ -1,0 +1,107 @@
+"""Building DSH events: seqs, turns, steps and surface operations. Each is checked as it is made."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from dsh_format import packer
+from dsh_messages import stand_in
+from dsh_validate import Checker
+from session_errors import MAX_LINE, TooLarge, ToolError, size_text
+from session_json import Json, dumps
+from session_report import Report
+
+_FRAME_BYTES = 1 << 17  # Small enough that reading a log's last frame is cheap.
+
+
+class EventWriter:
+    """Continues the log that `checker` has seen, and keeps only the encoded frames."""
+
+    def __init__(self, checker: Checker, plain: bool, report: Report) -> None:
+        self.checker, self.life, self._report = checker, checker.life, report
+        self.life.follows_prunes = False
+        self.time = checker.last_time
+        self.frames: list[bytes] = []
+        self._pack = packer(plain)
+        self._lines: list[bytes] = []
+        self._size = 0
+
+    def add(self, kind: str, data: Json, **envelope: Any) -> int:
+        event = {"type": kind, "seq": self.checker.next_seq, "time": self.time, "data": data, **envelope}
+        self.checker.feed(event)
+        self.write(event)
+        return self.checker.next_seq - 1
+
+    def write(self, record: Json) -> None:
+        text = dumps(record)
+        try:
+            line = text.encode()
+        except UnicodeEncodeError:
+            # A tool/call repeats its reply's arguments, which were counted there.
+            line = (Report() if record["type"] == "tool/call" else self._report).mended(text).encode()
+        if len(line) > MAX_LINE:
+            raise TooLarge("One message", size_text(MAX_LINE))
+        self._lines.append(line)
+        self._size += len(line)
+
+    def end_frame(self, if_full: bool = False) -> None:
+        if self._lines and (self._size >= _FRAME_BYTES or not if_full):
+            self._lines.append(b"")
+            self.frames.append(self._pack(b"\n".join(self._lines)))
+            self._lines, self._size = [], 0
+
+    def in_step(self, kind: str, data: Json, **envelope: Any) -> int:
+        return self.add(kind, {"turn": self.life.turn, "step": self.life.step, **data}, **envelope)
+
+    def open_step(self) -> None:
+        if self.life.turn is None:
+            self.add("turn/start", {"turn": self.life.next_turn})
+        if self.life.step is None:
+            self.add("step/start", {"turn": self.life.turn, "step": self.life.next_step})
+
+    def close_step(self) -> None:
+        if self.life.step is not None:
+            self.in_step("step/end", {})
+
+    def close_turn(self, reason: str) -> None:
+        self.close_step()
+        if self.life.turn is not None:
+            self.add("turn/end", {"turn": self.life.turn, "reason": {"kind": reason}})
+
+    def recover(self) -> None:
+        """Close what a crash left open, as DSH does on resume."""
+        if self.life.turn is not None or self.life.compaction is not None:
+            for call_id, call in list(self.life.pending.items()):
+                data, envelope = stand_in(call_id, call.started, self.checker.next_seq)
+                self.in_step("tool/result", data, **envelope)
+            self.close_turn("interrupted")
+            self.add("session/end-seed", {})
+
+    def replace(self, stretch: list[int], message: Json, cited: tuple[int, ...] = ()) -> int:
+        operation = {"op": "replace", "startSeq": stretch[0], "endSeq": stretch[-1]}
+        return self.add("user/message", message, surfaceOp=operation, sourceEventSeqs=[*cited, *stretch])
+
+    def compact(self, stretch: list[int], message: Json, model: Json, tokens: int) -> int:
+        """Put a summary in place of a stretch of the surface, inside DSH's own compaction bracket."""
+        named = {"compactionId": message["source"]["compactionId"]}
+        start = self.add("compaction/start", {**named, "turn": self.life.turn})
+        summary = {
+            **named,
+            "summary": [block for block in message["content"] if block["type"] == "text"],
+            "shadowedRange": {"start": stretch[0], "end": stretch[-1]},
+            "shadowedSeqs": stretch,
+            "shadowedTokenCount": tokens,
+            **model,
+        }
+        seq = self.replace(stretch, message, (start, self.add("compaction/summary", summary)))
+        self.add("compaction/end", {**named, "turn": self.life.turn})
+        return seq
+
+    def finish(self) -> list[bytes]:
+        self.end_frame()
+        faults = [found for found in self.checker.finish() if found.is_damage]
+        if faults:
+            raise ToolError(
+                f"The log failed its check, so nothing was written: {faults[0].text()}. Please report this."
+            )
+        return self.frames

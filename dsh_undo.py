@@ -1,0 +1,223 @@
+"""Taking our last write out of DSH's store: a whole session, or one sync."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from dsh_format import LOCK_NAME, Damage, Log, name_version, unpack_all
+from dsh_import import backup_path, fingerprint, session_lock
+from dsh_load import load
+from dsh_read import references
+from dsh_shapes import ROLES, message_of
+from dsh_sidebar import Registry, forget_title, write_title
+from dsh_source import stored_source
+from dsh_store import Store, Stored
+from dsh_validate import check_log
+from host_files import UNFINISHED, file_chunks, one_writer, publish, remove_empty, replace, shown, stamp_text
+from session_errors import MISSHAPEN, ToolError
+from session_json import Json, object_or_empty
+from session_marks import APPEND, PREFIX, Batch, now, own_batch, parse_mark
+from session_model import is_news
+from session_names import NotFound, find_session
+
+# A log on its way out. DSH ignores the name, and a rollback that was killed finds it again.
+_LEAVING = "undo.zcode-tool"
+
+
+@dataclass
+class Removal:
+    session: Stored
+    seen: tuple[int, int] | None
+    keep: int = 0  # Bytes of the log that stay.
+    restore: Path | None = None  # The log that an --overwrite replaced.
+    continued: bool = False
+
+
+@dataclass
+class Undo:
+    store: Store
+    stamp: int
+    removals: list[Removal] = field(default_factory=list)  # Parents before their children.
+    copy: Path | None = None
+
+
+def _batches(session: Stored) -> Iterator[Batch]:
+    with suppress(Damage):
+        log = Log.at(session.path)
+        for line in log.lines():
+            if PREFIX.encode() in line:
+                with suppress(*MISSHAPEN):
+                    if batch := _batch_of(log.parse(line), session.id):
+                        yield batch
+
+
+def _batch_of(event: Json, session_id: str) -> Batch | None:
+    return own_batch(message_of(event)["id"], session_id) if event["type"] in ROLES else None
+
+
+def _family(session: Stored, everyone: list[Stored]) -> list[Stored]:
+    family = [session]
+    for member in family:
+        family += [other for other in everyone if other.parent == member.id and other not in family]
+    return family
+
+
+def plan(store: Store, name: str) -> Undo:
+    leaving = [Stored(store, folder / _LEAVING) for folder, names in store.folders() if _LEAVING in names]
+    try:
+        root = find_session(name, leaving, "", "")
+    except NotFound:
+        root = store.find(name)
+    family = _family(root, store.all + leaving)
+    last = {session: [None, *_batches(session)][-1] for session in family}
+    if last[root] is None and not any(last.values()):
+        raise ToolError(
+            f"zcode-tool wrote nothing into {root.id}, so there is nothing to undo. Delete it in DSH if you wish."
+        )
+    undo = Undo(store, max(batch.stamp for batch in last.values() if batch))
+    gone: set[str] = set()
+    for session, batch in last.items():
+        removal = Removal(session, fingerprint(session.path))
+        if session.path.name == _LEAVING:
+            gone.add(session.id)
+        elif session.parent in gone or (batch and batch.stamp == undo.stamp):
+            removal.continued = batch is None or _continued(session, batch)
+            if batch and batch.action == APPEND and session.parent not in gone:
+                removal.keep = _start_of(session, batch)
+            elif batch and backup_path(session.path, batch.stamp).is_file():
+                removal.restore = backup_path(session.path, batch.stamp)
+            else:
+                gone.add(session.id)
+        else:
+            continue
+        if batch or session.path.name == _LEAVING:  # A subagent that DSH started later is not ours to remove.
+            undo.removals.append(removal)
+    return undo
+
+
+def _continued(session: Stored, batch: Batch) -> bool:
+    """Merely opening a session appends bookkeeping, so this goes by the conversation."""
+    try:
+        conversation = load(stored_source(session), children=False)
+    except ToolError:
+        return True
+    end = max((entry.ref for entry in conversation.entries if entry.mark and entry.mark.batch == batch), default=-1)
+    queued = any(not parse_mark(object_or_empty(item).get("id")) for item in conversation.stored.queued)
+    return queued or any(entry.ref > end and not entry.mark and is_news(entry) for entry in conversation.entries)
+
+
+def _start_of(session: Stored, batch: Batch) -> int:
+    """Where an append begins. It began a frame, and put one of its marks into that frame."""
+    log, needle = Log.at(session.path), f'"id":"{batch.text()}.'.encode()
+    if log.plain:  # Back from its first message, over the events that opened its turn.
+        start = log.data.rfind(b"\n", 0, log.data.index(needle)) + 1
+        openers = re.compile(rb'\{"type":"(turn/start|step/start|compaction/start|compaction/summary)"')
+        while openers.match(log.data, before := log.data.rfind(b"\n", 0, start - 1) + 1):
+            start = before
+        return start
+    for start, end in zip([0, *log.frames.ends], log.frames.ends):
+        text = unpack_all(log.data[start:end])
+        if needle in text:
+            earlier = [log.parse(line) for line in text[: text.index(needle)].split(b"\n")[:-1]]
+            if start and all(event["type"] not in ROLES or "error" in event["data"] for event in earlier):
+                return start
+            break
+    raise ToolError(
+        f"{log.name} was rewritten after that sync, so the sync cannot be cut off cleanly. It is left as it is."
+    )
+
+
+def apply(undo: Undo, force: bool) -> None:
+    store, stamp = undo.store, now()
+    with one_writer(store.home), ExitStack() as stack:
+        for removal in undo.removals:
+            folder = removal.session.path.parent
+            stack.callback(remove_empty, folder, store.sessions)
+            stack.enter_context(session_lock(folder))
+            if fingerprint(removal.session.path) != removal.seen:
+                raise ToolError(f"{removal.session.id} changed just now, so nothing was undone. Run this again.")
+        if force and any(removal.continued for removal in undo.removals):
+            # Outside `sessions`: a second folder with the same id would stop DSH from listing anything.
+            undo.copy = store.home / "zcode-tool-backups" / stamp_text(stamp)
+            for path in (removal.session.path for removal in undo.removals):
+                publish(undo.copy / path.relative_to(store.sessions), file_chunks(path))
+        leaving = [_detach(store, removal) for removal in sorted(undo.removals, key=lambda removal: bool(removal.keep))]
+        _remove_attachments(store, leaving)
+        registry = Registry(store, stamp)
+        for removal in undo.removals:
+            if not (removal.keep or removal.restore):
+                registry.remove(removal.session.id)
+        registry.save()
+        for path in reversed(leaving):
+            names = os.listdir(path.parent)
+            empty = not any(name_version(name) is not None for name in names)
+            for name in [name for name in names if name.endswith(UNFINISHED) or (empty and name == LOCK_NAME)]:
+                (path.parent / name).unlink()
+            path.unlink(missing_ok=True)
+
+
+def _detach(store: Store, removal: Removal) -> Path:
+    """Take the write out of DSH's sight in one step. Returns a file with what it held."""
+    session, leaving = removal.session, removal.session.path.with_name(_LEAVING)
+    forget_title(store, session.id)
+    if session.path == leaving:
+        return leaving
+    if not (removal.keep or removal.restore):
+        replace(session.path, leaving)
+        return leaving
+    log, scratch = Log.at(session.path), session.path.with_name(f"cut{UNFINISHED}")
+    publish(scratch, [log.data])
+    if removal.restore:
+        replace(removal.restore, session.path)
+    else:
+        publish(session.path, [log.data[: removal.keep]])
+    _, checker = check_log(Log.at(session.path))
+    if checker and type(checker.records.title) is str:
+        write_title(store, checker.header, checker.records.title, checker.next_seq - 1, checker.records.inherited or 0)
+    return scratch
+
+
+def _lines(path: Path) -> Iterator[tuple[Log, bytes]]:
+    log = Log.at(path)
+    return ((log, line) for line in log.lines() if b"sha256:" in line)
+
+
+def _remove_attachments(store: Store, leaving: list[Path]) -> None:
+    """Those that our own messages cited, unless any log or backup in the store still does."""
+    unused: dict[bytes, list[Path]] = {}
+    for path in leaving:
+        with suppress(ToolError, *MISSHAPEN):
+            for log, line in _lines(path):
+                event: Any = log.parse(line)
+                if event["type"] in ROLES and parse_mark(message_of(event)["id"]):
+                    for reference in references(message_of(event)["content"]):
+                        found = store.attachment_path(reference)
+                        unused.setdefault(reference["attachmentId"].encode(), []).extend([found] if found else [])
+    if not unused:
+        return
+    others = [folder / name for folder, names in store.folders() for name in names if ".jsonl" in name]
+    for path in others + list(store.home.glob("zcode-tool-backups/*/*/*/*")):
+        try:
+            for _, line in _lines(path):
+                for name in re.findall(rb"sha256:[0-9a-f]{64}", line):
+                    unused.pop(name, None)
+        except (OSError, ToolError):
+            return  # What cannot be read may cite any of them.
+    for path in (path for paths in unused.values() for path in paths):
+        path.unlink(missing_ok=True)
+        remove_empty(path.parent, store.home)
+
+
+def describe(undo: Undo) -> list[str]:
+    def what(removal: Removal) -> str:
+        if removal.restore:
+            return f"the export over {removal.session.id}, putting {shown(removal.restore.name)} back"
+        return f"the last sync of {removal.session.id}" if removal.keep else f"the session {removal.session.id}"
+
+    return [what(removal) for removal in undo.removals]

@@ -1,0 +1,77 @@
+#!/usr/bin/env python3
+"""The entry point: parses the command line, and turns errors into messages and exit codes."""
+
+from __future__ import annotations
+
+import errno
+import gc
+import importlib
+import os
+import sys
+
+import cmd_args
+from session_errors import ToolError, UsageError
+
+__version__ = "0.1.0"
+
+_ADVICE = {
+    errno.ENOSPC: "Free some disk space, then run this again.",
+    errno.EDQUOT: "Free some disk space, then run this again.",
+    errno.EFBIG: "Free some disk space, then run this again.",
+    errno.EACCES: "Check its permissions, and that no other program has it open.",
+    errno.EPERM: "Check its permissions, and that no other program has it open.",
+    errno.EROFS: "Use a folder that can be written to.",
+}
+
+
+def _explained(error: Exception) -> ToolError:
+    if isinstance(error, ToolError):
+        return error
+    if isinstance(error, OSError):
+        where = f": {error.filename}" if error.filename else ""
+        return ToolError(
+            f"{error.strerror or error}{where}. {_ADVICE.get(error.errno or 0, 'Check the path, then run this again.')}"
+        )
+    if isinstance(error, MemoryError):
+        return ToolError("There is not enough memory for this session. Close other programs, then run this again.")
+    return ToolError("An argument or a path is not valid Unicode. Rename it, or type it again.")
+
+
+def main(argv: list[str] | None = None) -> int:
+    words = sys.argv[1:] if argv is None else argv
+    for stream in (sys.stdout, sys.stderr):
+        if hasattr(stream, "reconfigure"):  # A Windows pipe is often cp1252 or GBK, which lack most of Unicode.
+            stream.reconfigure(errors="backslashreplace")
+    args = cmd_args.build(__version__, words).parse_args(words)
+    module, function = args.run.split(":")
+    thresholds = gc.get_threshold()
+    gc.set_threshold(500_000)  # A session is a great many objects with no cycles among them.
+    try:
+        try:
+            code: int = getattr(importlib.import_module(module), function)(args)
+        except UsageError as error:
+            args.parser.error(str(error))
+        except BrokenPipeError:
+            raise
+        except ModuleNotFoundError as error:
+            if error.name != "zstandard":
+                raise
+            print(f"zcode-tool: zstandard is missing. Run: {sys.executable} -m pip install zstandard", file=sys.stderr)
+            code = 1
+        except (ToolError, OSError, MemoryError, UnicodeError) as error:
+            importlib.import_module("cmd_output").fail(args, _explained(error))
+            code = 1
+        sys.stdout.flush()
+        return code
+    except BrokenPipeError:  # The reader has gone, as `head` does. Keep Python from complaining as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    except KeyboardInterrupt:
+        print("\nInterrupted. Each session is whole or absent; run the command again to finish.", file=sys.stderr)
+        return 130
+    finally:
+        gc.set_threshold(*thresholds)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

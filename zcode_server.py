@@ -19,7 +19,7 @@ from dsh_extract_reader import require_node
 from session_errors import MIB, MISSHAPEN, ToolError, size_text
 from session_json import Json, dumps, loads, mend_surrogates, object_or_empty, text_or
 from session_model import one_line
-from session_text import printable, shell_line
+from session_text import printable
 from zcode_chain import branch
 from zcode_read import Database, Session
 
@@ -156,9 +156,9 @@ class Listener:
 class Server:
     """One app-server process. Once `failure` is set, it takes no more calls."""
 
-    def __init__(self, process: asyncio.subprocess.Process, words: list[str], listener: Listener) -> None:
+    def __init__(self, process: asyncio.subprocess.Process, listener: Listener) -> None:
         self.failure: ToolError | None = None
-        self._process, self._words, self._listener = process, words, listener
+        self._process, self._listener = process, listener
         self._waiting: dict[int, asyncio.Future[Json]] = {}
         self._tasks: set[asyncio.Task[None]] = set()
         self._sent, self._heard = 0, False
@@ -180,7 +180,7 @@ class Server:
             )
         except OSError as error:
             raise ToolError(f"{words[0]} cannot be started: {error.strerror}. Check the Node on PATH.") from None
-        return cls(process, words, listener)
+        return cls(process, listener)
 
     async def call(self, method: str, params: Json) -> Json:
         if self.failure:
@@ -201,7 +201,7 @@ class Server:
 
     def give_up(self, what: str, advice: str = "") -> ToolError:
         """Kill the process, and fail all that waits on it."""
-        advice = advice or f"Try again. If it happens again, run {shell_line(self._words)} to see its log."
+        advice = advice or f"Try again. If it happens again, update ZCode, and check {ENTRY} and the Node on PATH."
         self._kill()
         return self._fail(ToolError(f"ZCode's app-server {what}. {advice}"))
 

@@ -273,6 +273,23 @@ async def test_sessions_share_one_zcode_which_ends_with_standard_input(machine):
     assert started["env"]["ZCODE_STORAGE_DIR"] == str(machine.home)
 
 
+@pytest.mark.parametrize("script", ["wait", "subagent"])
+def test_closing_standard_input_in_a_turn_ends_zcode(machine, script):
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    with subprocess.Popen(machine.command(), env=machine.env, **pipes) as agent:
+
+        def exchange(message):
+            agent.stdin.write(json.dumps(message).encode() + b"\n")
+            agent.stdin.flush()
+            return json.loads(agent.stdout.readline())
+
+        name = exchange(request(1, "session/new", cwd=str(machine.cwd)))["result"]["sessionId"]
+        assert is_update(exchange(request(2, "session/prompt", sessionId=name, prompt=[text(script)])))
+        errors = agent.communicate()[1]
+    assert (agent.returncode, errors, machine.records("closed")) == (0, b"", [True])
+    assert {"decision": "allow"} not in machine.records(PERMISSION)
+
+
 @pytest.mark.skipif(os.name == "nt", reason="signal 0 does not probe a process there")
 @in_a_loop
 async def test_a_zcode_that_outstays_standard_input_is_killed(machine):

@@ -214,7 +214,8 @@ def _dsh2zcode(group: Any) -> None:
         "--salvage",
     )
     options = (
-        "--new-session|--session --cwd --title --fidelity --budget --keep-reasoning --live-only --no-history --provider "
+        "--new-session|--session --cwd --title --fidelity --budget --keep-reasoning --live-only --no-history "
+        "--provider "
         f"--model --copy --salvage --out-dir {_BULK} {_SAFETY} --commit"
     )
     _command(group, "convert", "cmd_convert:convert", "copy a session into ZCode", ("SOURCE?", _SOURCE), options)
@@ -258,7 +259,8 @@ def build(version: str, words: list[str]) -> argparse.ArgumentParser:
     parser.set_defaults(db=None, root=None, asar=None, json=False)
     either = f"of either client: {_NAME}"
     options = (
-        "--from --cwd --fidelity --budget --keep-reasoning|--drop-reasoning --live-only --no-history --provider --model "
+        "--from --cwd --fidelity --budget --keep-reasoning|--drop-reasoning --live-only --no-history --provider "
+        "--model "
         f"--all --workspace --map-cwd {_SAFETY} --commit"
     )
     text = "continue one conversation in either client: add what is new to its twin"

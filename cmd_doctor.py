@@ -5,9 +5,9 @@ from __future__ import annotations
 import os
 import platform
 from argparse import Namespace
+from collections.abc import Callable
 
 import zstandard
-from zcode_server import find_entry
 
 from cmd_output import show, table
 from dsh_extract_reader import find_reader, node_version
@@ -16,6 +16,7 @@ from host_files import shown
 from move_stores import Stores
 from session_errors import ToolError
 from session_text import counted
+from zcode_server import find_entry
 from zcode_tool import __version__
 
 
@@ -53,12 +54,13 @@ def doctor(args: Namespace) -> int:
                 problems.append("A stray log stops DSH from opening any session. Run `dsh scan`.")
             if not os.access(store.home, os.W_OK):
                 problems.append(f"Make {shown(store.home)} writable.")
-    for name, find in (
-        ("DSH reader", lambda: find_reader(args.asar).describe()),
-        ("ZCode app-server", lambda: str(find_entry())),
-    ):
+    optional: dict[str, Callable[[], object]] = {
+        "DSH reader": lambda: find_reader(args.asar).describe(),
+        "ZCode app-server": find_entry,
+    }
+    for name, find in optional.items():
         try:
-            facts[name] = find()
+            facts[name] = str(find())
         except (ToolError, OSError) as error:
             facts[name] = f"optional. {error}"
     last = f"not ready: {' '.join(problems)}" if problems else "ready"

@@ -38,7 +38,7 @@ def _check(args: Namespace, source: Conversation) -> int:
         fresh = text_tokens(briefing(source, error.needed)) + _OVERHEAD
     too_small, due = fresh > args.window * _FULL_ENOUGH, used >= args.window * _FULL_ENOUGH
     if too_small:
-        advice = f"This window is too small for any handoff: a fresh session would start at about {fresh:,} tokens. Use a larger one."
+        advice = f"This window is too small for any handoff: a fresh session would start at about {fresh:,} tokens."
     elif due:
         advice = f"It is time to hand over. A fresh session would start at about {fresh:,} tokens."
     else:

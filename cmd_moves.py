@@ -157,7 +157,8 @@ def run_all(args: Namespace, request: Request, jobs: Sequence[Job]) -> int:
     for client in sorted({result["client"] for result in written}):
         where = " Look under Ungrouped." if ungrouped and client == DSH else ""
         lines.append(
-            f"Restart {CLIENT_NAMES[client]} to see them.{where} To undo one: {command(args, _ROLLBACKS[client], 'rollback', 'TARGET')}"
+            f"Restart {CLIENT_NAMES[client]} to see them.{where} To undo one: "
+            f"{command(args, _ROLLBACKS[client], 'rollback', 'TARGET')}"
         )
     lines += ["This was a preview. Add --commit to write."] if jobs and not request.commit else []
     show(args, {"sessions": results, "written": len(written), "failed": len(errors)}, lines)

@@ -33,7 +33,8 @@ def named_store(args: Namespace) -> Store:
     store = Store(args.name or args.root)
     if not store.sessions.is_dir():
         raise ToolError(
-            f"There is no DSH store at {store}. Name DSH's home or its sessions folder; for one log, use `dsh scan-file`."
+            f"There is no DSH store at {store}. Name DSH's home or its sessions folder; for one log, use `dsh "
+            "scan-file`."
         )
     return store
 
@@ -109,13 +110,14 @@ def _repair_lines(repair: Repair) -> Iterator[str]:
         if codes == ["unanswered-call"]:
             yield "--stand-in gives such a call a result that is marked as a stand-in."
         elif codes == ["duplicate-id"]:
-            yield "Run `dsh scan` to see which copy is the stray. If both hold work of their own, move one out of the store."
+            yield "`dsh scan` shows which copy is the stray. If each holds work of its own, move one out of the store."
         else:
             yield "`dsh2zcode convert --salvage` can still move what precedes the damage."
     elif not repair.fixes:
         yield "Nothing to mend."
     else:
-        yield f"{'Mended' if repair.backup else 'Would mend'}: {', '.join(f'{code} ({count})' for code, count in repair.fixes.items())}"
+        fixes = ", ".join(f"{code} ({count})" for code, count in repair.fixes.items())
+        yield f"{'Mended' if repair.backup else 'Would mend'}: {fixes}"
         if repair.target is None:
             yield "The session has a log in its proper place, so this one is only set aside, as its backup."
         elif repair.target != repair.path:

@@ -42,7 +42,8 @@ def _blame_lines(found: Blame) -> Iterator[str]:
     for stop in found.stops:
         yield f"  seq {stop.seq}: turn {stop.turn} {stop.how}: {stop.verdict}"
         for call in stop.evidence:
-            yield f"    seq {call['seq']}: {call['tool']} {call['command']} ({call['state']}){'  <- the likely cause' * call['cause']}"
+            flag = "  <- the likely cause" if call["cause"] else ""
+            yield f"    seq {call['seq']}: {call['tool']} {call['command']} ({call['state']}){flag}"
         if not stop.evidence:
             yield "    No call was running, or had just run."
     yield from (f"  {text}" for text in found.remarks)

@@ -22,6 +22,7 @@ class EventWriter:
         self.life.follows_prunes = False
         self.time = checker.last_time
         self.frames: list[bytes] = []
+        self._uncounted = Report()
         self._pack = packer(plain)
         self._lines: list[bytes] = []
         self._size = 0
@@ -33,12 +34,8 @@ class EventWriter:
         return self.checker.next_seq - 1
 
     def write(self, record: Json) -> None:
-        text = dumps(record)
-        try:
-            line = text.encode()
-        except UnicodeEncodeError:
-            # A tool/call repeats its reply's arguments, which were counted there.
-            line = (Report() if record["type"] == "tool/call" else self._report).mended(text).encode()
+        # A tool/call repeats its reply's arguments, whose changes were counted there.
+        line = (self._uncounted if record["type"] == "tool/call" else self._report).encoded(dumps(record))
         if len(line) > MAX_LINE:
             raise TooLarge("One message", size_text(MAX_LINE))
         self._lines.append(line)

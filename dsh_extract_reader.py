@@ -129,7 +129,8 @@ def find_reader(asar: str | None = None) -> Reader:
     archive = Path(asar) if asar else next(filter(Path.is_file, _candidates()), None)
     if archive is None:
         raise ToolError(
-            "DSH's own reader was not found: no DSH desktop is in its usual place, and deepseek-harness-runtime-bin is not "
+            "DSH's own reader was not found: no DSH desktop is in its usual place, and "
+            "deepseek-harness-runtime-bin is not "
             "installed. Pass --asar PATH, or `pip install --pre deepseek-harness-runtime-bin`."
         )
     return open_reader(archive)

@@ -216,7 +216,7 @@ class LogBuilder:
             out.time = max(out.time, call.time)
             if call.child:
                 self._catalog(delivery.child_ids.get(call.child, ""))
-            result_id = delivery.batch.mark(f"{step.key}r{index}")
+            result_id = f"{delivery.batch_text}.{step.key}r{index}.."
             data = {"message": result_message(result_id, asked["id"], self._blocks(call.result), call.failed)}
             if not call.answered:
                 data["error"], data["message"]["isError"] = OUTCOME_UNKNOWN, True

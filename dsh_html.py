@@ -14,7 +14,8 @@ h2 { font-size: 1.05rem; margin: 2rem 0 0; } h2, code { overflow-wrap: anywhere;
 table { border-collapse: collapse; width: 100%; margin-top: .5rem; }
 th, td { text-align: left; padding: .35rem .6rem; border-bottom: 1px solid var(--line); vertical-align: top; }
 td:first-child { white-space: nowrap; font-family: ui-monospace, monospace; }
-.bad { color: var(--bad); font-weight: 600; } .ok { color: var(--ok); font-weight: 600; } .path { opacity: .7; font-size: .85em; }
+.bad { color: var(--bad); font-weight: 600; } .ok { color: var(--ok); font-weight: 600; }
+.path { opacity: .7; font-size: .85em; }
 """
 _COLUMNS = ("Code", "Line", "Seq", "Event", "Tool", "What is wrong", "Effect", "Repair")
 

@@ -79,8 +79,10 @@ class Write:
 def require_current(session: Stored) -> None:
     if session.header.get("version") != VERSION:
         raise ToolError(
-            f"The DSH session {session.id} is still in format v{session.header.get('version')}, and only v{VERSION} can be "
-            "added to. Open it once in DSH 0.2 or later, which upgrades it, or make a fresh twin with `sync --from zcode`."
+            f"The DSH session {session.id} is still in format v{session.header.get('version')}, and only "
+            f"v{VERSION} can be "
+            "added to. Open it once in DSH 0.2 or later, which upgrades it, or make a fresh twin with `sync "
+            "--from zcode`."
         )
 
 

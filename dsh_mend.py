@@ -29,7 +29,7 @@ def _version(draft: Draft) -> int:
 
 
 def _made_by_recovery(event: Json) -> bool:
-    """What DSH writes when it takes a session for crashed. If it was wrong, the real events follow with the same seqs."""
+    """What DSH writes when it takes a session for crashed. If it was wrong, the real events reuse the seqs."""
     kind, data = event["type"], event["data"]
     if kind == "tool/result":
         return object_or_empty(data.get("error")).get("code") in STAND_IN_CODES

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from session_json import Json
 
+# What DSH 0.2.1 sends its model for a call with no result, so a copy's model gets the same. The loader also compares
+# the second, to the letter.
 UNKNOWN_OUTCOME = (
-    "This call was interrupted before a result was recorded, so its outcome is unknown. "
-    "Check what it did before running it again."
+    "The tool call was interrupted after it was recorded, but no result was durably recorded. Its outcome is unknown. "
+    "Decide whether to retry from the tool semantics: retry only if the operation is read-only or idempotent; if it "
+    "may have side effects, first verify external state or ask the user. Do not retry blindly."
 )
-# The loader compares this text, so a stand-in for a call that never started must have it to the letter.
 NOT_STARTED_TEXT = (
     "The tool call was interrupted before the Harness recorded it as started. Retry it if it is still needed."
 )

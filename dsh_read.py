@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import mimetypes
-from collections import Counter
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import groupby
 from typing import Any
 
 from dsh_format import Damage, Log, last_records
 from dsh_legacy import CHUNK, as_v4, normalise, read_header, span
-from dsh_messages import STAND_IN_CODES, UNKNOWN_OUTCOME
+from dsh_messages import NOT_STARTED_TEXT, STAND_IN_CODES, UNKNOWN_OUTCOME
 from dsh_shapes import KNOWN_TYPES, ROLES, message_of
 from dsh_source import Attachments
 from dsh_store import Stored, attachment_digest
@@ -43,6 +43,7 @@ from session_model import (
     default_title,
     one_line,
     settle,
+    steps,
     tip,
 )
 from zcode_live import Surface
@@ -69,6 +70,14 @@ class LogFacts:
     queued: list[Any] = field(default_factory=list)  # Messages that DSH would run first on resume.
 
 
+class _Image(Media):
+    """An image block, as against a file that may be an image too. Offloads count these."""
+
+
+class _Offloaded(_Image):
+    """It becomes text only at the end, since later offloads still count it."""
+
+
 class Reader:
     """Takes events in the shape of v4. It forgives what does not put the conversation in doubt."""
 
@@ -82,12 +91,12 @@ class Reader:
         self._entries: dict[int, Entry] = {}
         self._results: dict[int, Call] = {}
         self._places: dict[int, tuple[int, int]] = {}  # Where a replacement stands in reading order.
-        self._keys: Counter[str] = Counter()
+        self._keys: dict[str, int] = {}
         self._waiting: dict[str, list[Call]] = {}
         self._inbox: dict[str, list[Any]] = {"next-turn": [], "next-step": []}
         self._children: list[tuple[str, str, list[Call]]] = []
         self._cwd = self._label = ""
-        self._new_turn = True
+        self._new_turn, self._offloads = True, False
         self._handlers: dict[str, Callable[[Json, Json], object]] = {
             "turn/start": self._turn_start,
             "turn/end": self._turn_end,
@@ -96,6 +105,7 @@ class Reader:
             "developer/message": self._place,
             "user/message": self._user,
             "assistant/message": self._assistant,
+            "tool/call": self._call,
             "tool/result": self._result,
             "image/offload": self._offload,
         }
@@ -160,7 +170,7 @@ class Reader:
     def _add(self, entry: Entry, message: Json) -> None:
         entry.mark = parse_mark(message.get("id"))
         key = entry.mark.key if entry.mark else digest(text_or(message.get("id"), f"seq {entry.ref}"))
-        repeats = self._keys[key]
+        repeats = self._keys.get(key, 0)
         self._keys[key] = repeats + 1
         entry.key = digest(f"{key}#{repeats}") if repeats else key
         self._entries[entry.ref] = entry
@@ -179,9 +189,9 @@ class Reader:
                 name = text_or(reference.get("name"))
                 mime = reference.get("mediaType") if kind == "image" else mimetypes.types_map.get(_suffix(name))
                 default = "image/png" if kind == "image" else "application/octet-stream"
-                content.append(Media(text_or(mime, default), name, partial(self._attachment, reference)))
-                if block.get("offloaded"):
-                    self._hide_image(event, content, len(content) - 1)
+                made = _Offloaded if block.get("offloaded") else _Image if kind == "image" else Media
+                content.append(made(text_or(mime, default), name, partial(self._attachment, reference)))
+                self._offloads |= made is _Offloaded
             elif kind == "tool-result":
                 content += self._content(event, block["content"])
             else:
@@ -219,7 +229,7 @@ class Reader:
             kind = block["type"]
             if kind == "tool-call":
                 arguments, raw = tool_arguments(block["arguments"])
-                call = Call(text_or(block.get("id")), string(block["name"]), arguments, raw, [UNKNOWN_OUTCOME], True)
+                call = Call(text_or(block.get("id")), string(block["name"]), arguments, raw, [NOT_STARTED_TEXT], True)
                 call.time, call.ref, call.cwd = step.time, step.ref, self._cwd
                 step.blocks.append(call)
                 self._waiting.setdefault(call.id, []).append(call)
@@ -240,6 +250,10 @@ class Reader:
             self._add(step, message)
         else:
             self._changed(event, "blank")
+
+    def _call(self, event: Json, data: Json) -> None:
+        for call in self._waiting.get(text_or(data.get("callId")), ())[:1]:
+            call.result = [UNKNOWN_OUTCOME]
 
     def _result(self, event: Json, data: Json) -> None:
         message = data["message"]
@@ -264,13 +278,15 @@ class Reader:
         for target in data["targets"]:
             owner = self._results.get(target["seq"]) or self._entries.get(target["seq"])
             content = owner.result if isinstance(owner, Call) else owner.content if isinstance(owner, Message) else []
-            images = [at for at, item in enumerate(content) if _is_image(item)]
+            images = [at for at, item in enumerate(content) if isinstance(item, _Image)]
             for index in target["imageIndexes"] if content else ():
-                self._hide_image(event, content, images[index])
+                content[images[index]], self._offloads = _Offloaded("", "", bytes), True
 
-    def _hide_image(self, event: Json, content: Content, at: int) -> None:
-        content[at] = _Offloaded("[An image was here. It was offloaded to keep requests small.]")
-        self._changed(event, "offloaded-image")
+    def _name_offloads(self, entry: Entry) -> None:
+        for content in [entry.content] if isinstance(entry, Message) else [call.result for call in calls([entry])]:
+            for at in [at for at, item in enumerate(content) if isinstance(item, _Offloaded)]:
+                content[at] = "[An image was here. It was offloaded to keep requests small.]"
+                self.conversation.changes.append((entry.ref, "offloaded-image"))
 
     def _title(self, event: Json, data: Json) -> None:
         self.conversation.title = string(data["title"])
@@ -305,14 +321,16 @@ class Reader:
         history = [entries[seq] for seq in sorted(entries, key=lambda seq: self._places.get(seq, (seq, 0)))]
         conversation.entries = settle(history, [entries[seq] for seq in self.facts.live if seq in entries])
         conversation.changes += [(0, "ignored-part")] * (len(history) - len(conversation.entries))
-        for step in history:
-            for call in calls([step]):
+        for step in steps(history):
+            for call in step.calls:
                 if not call.answered:
                     conversation.changes.append((step.ref, "unanswered-call"))
                 if call.unpruned is not None and step.live:
                     conversation.changes.append((step.ref, "pruned-result"))
                 elif call.unpruned is not None:  # Nobody sends it any more, so the reader may as well have it whole.
                     call.result = call.unpruned
+        for entry in history if self._offloads else ():
+            self._name_offloads(entry)
         for child, label, waiting in self._children:
             named = [call for call in waiting if child in content_text(call.result)]
             labelled = [call for call in waiting if not call.child and call.arguments.get("description") == label]
@@ -328,16 +346,6 @@ class Reader:
         return conversation
 
 
-class _Offloaded(str):
-    """The text in place of an image. Later offloads still count it as one."""
-
-
-def _is_image(item: str | Media) -> bool:
-    if isinstance(item, str):
-        return isinstance(item, _Offloaded)
-    return isinstance(item.read, partial) and "mediaType" in item.read.args[0]
-
-
 def _suffix(name: str) -> str:
     return "." + name.rpartition(".")[2].lower()
 
@@ -346,15 +354,10 @@ def _joined(content: Content) -> Content:
     """ZCode's results are one text, so neighbouring texts are joined for both clients alike."""
     if len(content) < 2:
         return content
-    joined: list[list[str] | Media | _Offloaded] = []
-    for item in content:
-        if isinstance(item, (Media, _Offloaded)):
-            joined.append(item)
-        elif joined and isinstance(joined[-1], list):
-            joined[-1].append(item)
-        else:
-            joined.append([item])
-    return ["\n".join(item) if isinstance(item, list) else item for item in joined]
+    joined: Content = []
+    for is_text, items in groupby(content, key=lambda item: isinstance(item, str)):
+        joined += ["\n".join(map(str, items))] if is_text else items
+    return joined
 
 
 def start_reading(records: Iterable[Any], attachment: Attachments) -> tuple[Reader, Iterable[Any]]:

@@ -24,7 +24,7 @@ _STAND_IN_ID = re.compile(r"((?:forked|interrupted)-tool-result-.*-)(\d+)", re.S
 
 
 def renumber(draft: Draft, rows: list[Row]) -> bool:
-    """Make `rows` the log, where a new row has no seq. Changes nothing, and returns False, if a reference is in doubt."""
+    """Make `rows` the log; a new row has no seq. Changes nothing, and returns False, if a reference is in doubt."""
     stored = [row.value for row in draft.rows[1:]]
     try:
         if [event["seq"] for event in stored] != list(range(len(stored))):

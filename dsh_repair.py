@@ -134,7 +134,8 @@ def files_to_copy(store: Store, folder: Path) -> list[Path]:
     real, home = folder.resolve(), store.home if store.sessions.name == "sessions" else store.sessions
     if any(tree.resolve() in (real, *real.parents) for tree in (home, *trees)):
         raise ToolError(
-            f"{shown(folder)} is inside the store, so nothing was copied or repaired. Choose a folder outside {shown(home)}."
+            f"{shown(folder)} is inside the store, so nothing was copied or repaired. Choose a folder outside "
+            f"{shown(home)}."
         )
     found: list[Path] = []
 

@@ -38,7 +38,9 @@ _DATA_MEMBERS = {
     "approval/policy": "policy source",
     "plan/mode": "active",
     "todo/write": "todos",
-    "subagent/descriptor": "version mode provider label agentProvider agentModel agentReasoningEffort persona toolFilter",
+    "subagent/descriptor": (
+        "version mode provider label agentProvider agentModel agentReasoningEffort persona toolFilter"
+    ),
 }
 
 

@@ -24,15 +24,19 @@ from session_text import counted, shell_line
 
 DEFAULT_BUDGET = 14_000
 _LEVELS = ((40, 2000), (20, 1000), (10, 500), (5, 250), (2, 120), (0, 60))  # Items in a list, characters of a request.
-_CLOSING_ROOM = 330  # For the last two headings and the line on what was left out.
-_EXCHANGE = 1200
+_CLOSING_ROOM = 260  # For the last two headings and the line on what was left out.
+_EXCHANGE, _EXCHANGES = 1200, 8  # Characters of one, and how many.
+_SHORT = 400
+_EARLIER = "## Earlier prompts (they may hold more constraints)"
 
 
 class TooSmall(ToolError):
     def __init__(self, facts: Facts, budget: int, needed: int) -> None:
         super().__init__(
-            f"The briefing needs {needed:,} characters for its frame and {counted(len(facts.constraints), 'standing constraint')}, "
-            f"and the budget is {budget:,}. A constraint is never cut, so nothing was written. Pass --budget {needed + 2000}."
+            f"The briefing needs {needed:,} characters for its frame and "
+            f"{counted(len(facts.constraints), 'standing constraint')}, "
+            f"and the budget is {budget:,}. A constraint is never cut, so nothing was written. Pass --budget "
+            f"{needed + 2000}."
         )
         self.needed = needed
 
@@ -112,16 +116,26 @@ def briefing(conversation: Conversation, budget: int, entries: list[Entry] | Non
     spoken = [entry for entry in spoken if not entry_text(entry).startswith(TITLE)]
     recent: list[str] = []
     room = budget - page.size
-    for entry in reversed(spoken):
+    for entry in reversed(spoken[-_EXCHANGES:]):
         if room < 140:
             break
         speaker = "Assistant" if isinstance(entry, Step) else "User"
         recent.append(page.quote(entry.ref, f"{speaker}: {entry_text(entry)}", min(_EXCHANGE, room - 40)))
         room -= len(recent[-1]) + 1
+    # Constraints are found by wording, which misses some. Whatever room is left goes to the user's own words.
+    earlier: list[str] = []
+    room -= len(_EARLIER)
+    for entry in messages(spoken[1 : len(spoken) - len(recent)], PROMPT):
+        line = f"- {pointer(conversation, entry.ref)} {' '.join(entry_text(entry)[: _SHORT + 1].split())}"
+        if len(entry_text(entry)) <= _SHORT and len(line) < room:
+            earlier.append(line)
+            room -= len(line) + 1
+    page.lines += ["", _EARLIER, *earlier] if earlier else []
     page.lines += ["", "## Last exchanges", *(reversed(recent) if recent else ["none"])]
+    unseen = len(spoken) - len(recent) - len(earlier)
     gone = [
         "all tool output and reasoning",
-        counted(len(spoken) - len(recent), "earlier message") * (len(spoken) > len(recent)),
+        counted(unseen, "earlier message") * bool(unseen),
         counted(page.omitted, "list item") * bool(page.omitted),
         f"the end of {counted(page.cut, 'text')} marked as cut" * bool(page.cut),
         "the last compaction summary" * bool(summary and "## Last compaction summary" not in page.lines),

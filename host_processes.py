@@ -14,9 +14,9 @@ from session_errors import ToolError
 
 _INTERPRETER = re.compile(r"(node|nodejs|bun|electron)(\.exe)?", re.I)
 _ZCODE = re.compile(r"zcode(\.exe)?|zcode helper.*|zcode-(cli|main|host|agent)\b.*", re.I)
-_ZCODE_SCRIPT = re.compile(r"[\\/ \"]zcode(\.cjs)?(\"|\s|$)")
+_ZCODE_SCRIPT = re.compile(r"([\\/ \"]zcode\.cjs|bin[\\/]zcode)(\"|\s|$)")
 _DSH = re.compile(r"dsh(\.exe)?|deepseek[ -]harness.*", re.I)
-_DSH_SCRIPT = re.compile(r"@deepseek-ai[\\/]dsh|[\\/]dsh(\"|\s|$)")
+_DSH_SCRIPT = re.compile(r"@deepseek-ai[\\/]dsh|bin[\\/]dsh(\"|\s|$)")
 
 
 class Process(NamedTuple):

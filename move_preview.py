@@ -28,7 +28,8 @@ def transcript(client: str, delivery: Delivery, report: Report) -> Iterator[str]
             yield f"\n======== Subagent: {member.source.title} ({member.target_id})"
         for entry in member.new:
             state = "" if entry.live else ", compacted away: shown, not sent to the model"
-            yield f"\n-------- {entry.kind if isinstance(entry, Message) else 'reply'} ({local_time(entry.time)}{state})"
+            kind = entry.kind if isinstance(entry, Message) else "reply"
+            yield f"\n-------- {kind} ({local_time(entry.time)}{state})"
             if isinstance(entry, Message):
                 yield content_text(entry.content)
             for block in entry.blocks if isinstance(entry, Step) else ():

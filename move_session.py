@@ -9,7 +9,6 @@ from pathlib import Path
 import dsh_import
 import zcode_migrate
 from dsh_store import SAFE_ID, Stored
-from handoff_brief import fold_summary
 from host_files import one_writer, shown
 from move_preview import leave_files
 from move_stores import Stores
@@ -82,6 +81,12 @@ def figures(entries: list[Entry], tokens: int, children: int) -> Json:
     }
 
 
+def fold_summary(source: Conversation, entries: list[Entry], budget: int) -> str:
+    import handoff_brief  # Compiling its patterns takes longer than moving a usual session.
+
+    return handoff_brief.fold_summary(source, entries, budget)
+
+
 def _outcome(client: str, delivery: Delivery, path: Path, report: Report) -> Outcome:
     changed = [member for member in delivery.family() if member.new]
     if not (changed or delivery.base):
@@ -105,7 +110,8 @@ def write_dsh(stores: Stores, source: Conversation, request: Request, base: Conv
     plain = request.compression == "none" if request.compression else store.plain
     if plain != store.plain and not request.out_dir:
         raise ToolError(
-            f"DSH reads {store} as {'plain' if store.plain else 'zstd'} logs, and one of the other kind there would stop "
+            f"DSH reads {store} as {'plain' if store.plain else 'zstd'} logs, and one of the other kind there "
+            "would stop "
             "every session from opening. Leave out --compression, or add --out-dir DIR to get such a file."
         )
 
@@ -179,7 +185,8 @@ def write_zcode(
         target_id = request.out_id or derived_id("sess_", f"{request.action} {source.id}", database.is_taken)
         if not SAFE_ID.fullmatch(target_id) or database.is_taken(target_id):
             raise ToolError(
-                f"ZCode has or had {target_id}, or it is not made of ASCII letters, digits, - and _. Choose another --out-id."
+                f"ZCode has or had {target_id}, or it is not made of ASCII letters, digits, - and _. Choose "
+                "another --out-id."
             )
     selection = choose(stores.selections, options.provider, options.model, database.sequenced, report)
 

@@ -50,7 +50,7 @@ class DshScript:
             self.out.in_step("system/message", {"message": head_message(self._id())}, surfaceOp="append")
         return self.out.add("user/message", self.message(*content, kind=kind), surfaceOp="append")
 
-    def reply(self, *blocks: str | Json | tuple[str, Json, str | None]) -> None:
+    def reply(self, *blocks: str | Json | tuple[str, Json, str | None], failed: bool = False) -> None:
         """A tuple is a call's name, arguments and result. A result of None leaves the step open, as a crash does."""
         out, content = self.out, []
         made: list[tuple[Json, str | None]] = []
@@ -73,7 +73,7 @@ class DshScript:
                 "tool/call", {"callId": call["id"], "name": call["name"], "arguments": call["arguments"]}
             )
             if result is not None:
-                answer = result_message(self._id(), call["id"], [text_block(result)], False)
+                answer = result_message(self._id(), call["id"], [text_block(result)], failed)
                 out.in_step("tool/result", {"message": answer}, surfaceOp="append", sourceEventSeqs=[started])
         if not out.life.pending:
             out.close_step()

@@ -28,7 +28,8 @@ create table session_entry (id text primary key, {_OWNED}, type text not null, {
 create table todo ({_OWNED}, content text not null, status text not null, priority text not null,
     position integer not null, {_TIMES}, primary key (session_id, position));
 create table session_target ({_OWNED} primary key, target_id text not null, objective text not null,
-    status text not null, tokens_used integer not null default 0, time_used_seconds integer not null default 0, {_TIMES});
+    status text not null, tokens_used integer not null default 0,
+    time_used_seconds integer not null default 0, {_TIMES});
 create table input_history (id text primary key, project_id text not null, session_id text, text text not null,
     kind text not null, time_created integer not null);
 create index message_by_session on message (session_id, time_created, id);

@@ -62,7 +62,7 @@ def _late(step: Step, carried: str) -> list[Entry]:
     for index, call in enumerate(made[: int(called)]):
         if int(waiting, 16) >> index & 1 and call.answered:
             outcome = "failed" if call.failed else "finished"
-            intro = f"[The earlier {call.name} call ({call.id}), whose outcome was unknown, has since {outcome}. Its result:]"
+            intro = f"[The interrupted {call.name} call above ({call.id}) has since {outcome}. Its result:]"
             content: Content = [intro, *call.result]
             found.append(Message(digest(f"{step.key} result {index}"), call.time, step.ref, kind=NOTE, content=content))
     more: list[Block] = []

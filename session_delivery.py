@@ -70,13 +70,13 @@ class Delivery:
         return {child.source.id: child.target_id for child in self.children}
 
     @cached_property
-    def _batch_text(self) -> str:
+    def batch_text(self) -> str:
         return self.batch.text()
 
     def mark(self, entry: Entry) -> str:
         flags = session_marks.LOCAL * entry.local + session_marks.REMINDER * is_kind(entry, REMINDER)
         carried = entry.amends or (progress(entry) if isinstance(entry, Step) and entry.unfinished else "")
-        return f"{self._batch_text}.{entry.key}.{flags}.{carried}"
+        return f"{self.batch_text}.{entry.key}.{flags}.{carried}"
 
     def family(self) -> Iterator[Delivery]:
         yield self

@@ -12,6 +12,7 @@ from session_errors import MAX_NESTING, TooLarge
 Json = dict[str, Any]
 
 SURROGATE = re.compile("[\ud800-\udfff]")
+_FLAT = frozenset([str, int, float, bool])
 MAX_SAFE_INTEGER = 2**53 - 1
 _LAST_MOMENT = 253_402_000_000_000  # The end of the year 9999, in milliseconds.
 
@@ -63,7 +64,8 @@ def tool_arguments(stored: Any) -> tuple[Json, str | None]:
         except ValueError:
             return {}, stored
     if type(value) is dict:
-        check_nesting(value)
+        if not _FLAT.issuperset(map(type, value.values())):
+            check_nesting(value)
         return value, None
     check_nesting({"": value})
     return {}, stored if type(stored) is str else dumps(stored)
@@ -100,4 +102,4 @@ def is_count(value: Any) -> bool:
 
 def whole(value: Any, fallback: int = 0) -> int:
     """A time or a token count that either client accepts."""
-    return int(value) if type(value) in (int, float) and 0 <= value < _LAST_MOMENT else fallback
+    return int(value) if (type(value) is int or type(value) is float) and 0 <= value < _LAST_MOMENT else fallback

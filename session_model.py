@@ -219,7 +219,7 @@ class Tip(NamedTuple):
 
 
 def tip(entries: Iterable[Entry]) -> Tip | None:
-    last = max(filter(is_news, reversed(list(entries))), key=lambda entry: entry.ref, default=None)
+    last = next(filter(is_news, sorted(entries, key=lambda entry: entry.ref)[::-1]), None)
     if last is None:
         return None
     if last.mark:

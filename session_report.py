@@ -80,6 +80,13 @@ class Report:
             self.count("surrogate", times=halves)
         return text
 
+    def encoded(self, text: str) -> bytes:
+        """The same as UTF-8."""
+        try:
+            return text.encode()
+        except UnicodeEncodeError:
+            return self.mended(text).encode()
+
     def lines(self) -> list[str]:
         lines = []
         for code, phrase in PHRASES.items():

@@ -19,11 +19,13 @@ _DATABASES = {"psql", "mysql", "sqlite3", "mongosh", "mongo", "redis-cli", "sqlc
 _DEPTH = 4
 
 _STOPS = re.compile(
-    r"(?:kill(?! -(?:0|l|L|s 0)\b)|pkill(?! -0\b)|killall5?|xkill|taskkill|tskill|pskill|stop-process|spps|kill-port|fkill"
+    r"(?:kill(?! -(?:0|l|L|s 0)\b)|pkill(?! -0\b)|killall5?|xkill|taskkill|tskill|pskill"
+    r"|stop-process|spps|kill-port|fkill"
     r"|shutdown|reboot|poweroff|halt|logoff|(?:restart|stop)-(?:computer|service)|fuser .*-\w*k\w*"
     r"|wmic .*process.* (?:delete|terminate)|tmux kill-\w+|wsl .*--(?:shutdown|terminate)"
     r"|(?:systemctl|service|launchctl|supervisorctl|pm2|sc|net|dsh|brew services)(?: \S+){0,3} "
-    r"(?:restart|stop|kill|kickstart|bootout|unload|reboot)|docker(?: compose)? (?:restart|stop|kill|down) .*(?:dsh|harness)\S*"
+    r"(?:restart|stop|kill|kickstart|bootout|unload|reboot)"
+    r"|docker(?: compose)? (?:restart|stop|kill|down) .*(?:dsh|harness)\S*"
     r"|\S*(?:restart|stop|kill)[-_]?(?:dsh|harness|browser|chrome)\S*|\S*(?:dsh|harness)[-_](?:restart|stop)\S*)(?: |$)"
 )
 _STOPS_IN_CODE = re.compile(
@@ -33,8 +35,10 @@ _STOPS_IN_CODE = re.compile(
 _DESTROYS = re.compile(
     r"(?:rm|rmdir|rd|del|erase|remove-item|ri|shred|truncate|mkfs\S*|wipefs|dropdb|rimraf|format \w:|clear-content"
     r"|dd .*of=\S*|find .*-delete|rsync .*--delete\S*"
-    r"|git(?: -c \S+)* (?:reset .*--hard|clean .*-\w*f\w*|push .*(?:--force\S*|-f|--delete)|checkout(?: .*)? (?:--|\.)|restore(?! --staged)"
-    r"|branch -d|stash (?:drop|clear))|docker .*(?:prune|volume rm|down .*(?:-v|--volumes))|kubectl delete|terraform destroy"
+    r"|git(?: -c \S+)* (?:reset .*--hard|clean .*-\w*f\w*|push .*(?:--force\S*|-f|--delete)"
+    r"|checkout(?: .*)? (?:--|\.)|restore(?! --staged)"
+    r"|branch -d|stash (?:drop|clear))|docker .*(?:prune|volume rm|down .*(?:-v|--volumes))"
+    r"|kubectl delete|terraform destroy"
     r"|aws s3 (?:rm|rb)|\S+ .*(?:migrate reset|db:(?:drop|reset)|migrate:fresh|manage\.py flush))(?: |$)"
 )
 _DESTROYS_IN_CODE = re.compile(

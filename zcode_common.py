@@ -147,6 +147,7 @@ def read_only(path: Path) -> Iterator[sqlite3.Connection]:
 def transaction(path: Path) -> Iterator[sqlite3.Connection]:
     with explained(path), closing(connect(path, "mode=rw")) as db:
         db.execute("pragma foreign_keys = on")
+        db.execute("pragma cache_size = -8000")  # Kibibytes: enough for the indexes that an import adds to.
         db.execute("begin immediate")
         yield db  # Closing without a commit rolls back.
         db.execute("commit")

@@ -74,8 +74,8 @@ class Artifact(NamedTuple):
 class Encoded(NamedTuple):
     id: str
     time: int
-    data: str
-    parts: list[str]
+    data: bytes
+    parts: list[bytes]
 
 
 class RowBuilder:
@@ -107,7 +107,7 @@ class RowBuilder:
         for at, entry in enumerate(delivery.entries):
             if entry.key not in delivery.present:
                 if not self._turn or (isinstance(entry, Message) and entry.opens_turn):
-                    self._turn = derived_id("turn_", entry.key + self._suffix)
+                    self._turn = f"turn_{self._suffix}_{entry.key}"
                 if isinstance(entry, Step):
                     yield self._step(entry)
                 elif isinstance(entry, Message) and entry.kind == SUMMARY:
@@ -132,11 +132,11 @@ class RowBuilder:
             raise ToolError(f"A row failed its check, so nothing was written: {faults[0]}. Please report this.")
         self._chain.append(row)
         self._time = time
-        mended = self._report.mended
-        texts = [mended(dumps(part)) for part in parts]
+        encoded = self._report.encoded
+        texts = [encoded(dumps(part)) for part in parts]
         if max(map(len, texts)) > MAX_LINE:
             raise TooLarge("One message", size_text(MAX_LINE))
-        return Encoded(row.id, time, mended(dumps(data)), texts)
+        return Encoded(row.id, time, encoded(dumps(data)), texts)
 
     def _user_row(
         self, entry: Message, data: Json, parts: list[Json], time: int, boundary: Json | None = None

@@ -86,7 +86,7 @@ def _shell_to_zcode(source: Json, target: Json, call: Call) -> None:
 
 
 def _read_to_dsh(source: Json, target: Json, call: Call) -> str:
-    if any(type(item) is Media and item.mime.startswith("image/") for item in call.result):
+    if any(isinstance(item, Media) and item.mime.startswith("image/") for item in call.result):
         source.update({key: target.pop(key) for key in ("offset", "limit") if key in target})
         return "read_image"
     if target.get("offset") == 0:
@@ -268,7 +268,13 @@ def _editor_to_zcode(source: Json, target: Json, call: Call) -> str:
 
 
 TOOLS = (
-    Tool(("Bash",), ("bash", "pwsh"), _same("command", "description", "run_in_background"), _shell_to_dsh, _shell_to_zcode),
+    Tool(
+        ("Bash",),
+        ("bash", "pwsh"),
+        _same("command", "description", "run_in_background"),
+        _shell_to_dsh,
+        _shell_to_zcode,
+    ),
     Tool(("Read",), ("read", "read_image"), _same("file_path", "offset", "limit"), _read_to_dsh, _read_to_zcode),
     Tool(("Write",), ("write",), _same("file_path", "content")),
     Tool(("Edit",), ("edit",), _same("file_path", "old_string", "new_string", "replace_all")),
@@ -286,7 +292,13 @@ TOOLS = (
         _output_to_dsh,
         _output_to_zcode,
     ),
-    Tool(("TaskStop", "KillShell", "KillBash"), ("job_kill", "interrupt_agent"), {"task_id": "job_id"}, _stop_to_dsh, _stop_to_zcode),
+    Tool(
+        ("TaskStop", "KillShell", "KillBash"),
+        ("job_kill", "interrupt_agent"),
+        {"task_id": "job_id"},
+        _stop_to_dsh,
+        _stop_to_zcode,
+    ),
     Tool(("SendMessage",), ("send_message",), {"to": "agent_id", "message": "message"}),
     Tool(("Skill",), ("skill",), {"skill": "name"}, _skill_to_dsh),
     Tool(("AskUserQuestion",), ("ask_user_question",), {}, _ask_to_dsh, _ask_to_zcode),
@@ -295,7 +307,7 @@ TOOLS = (
     Tool(("CronUpdate",), ("schedule_update",), _same("id", "prompt", "title"), _schedule_to_dsh, _schedule_to_zcode),
     Tool(("CronList",), ("schedule_list",), {}),
     Tool(("CronDelete",), ("schedule_delete",), _same("id")),
-)  # fmt: skip
+)
 
 
 class _Route(NamedTuple):

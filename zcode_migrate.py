@@ -48,7 +48,7 @@ class Writing:
     index: sqlite3.Connection | None
 
     def files_depend_on(self, files: dict[Path, str]) -> None:
-        """Note that each artifact should exist only if its message does. Whichever way this ends, `sweep` sees to it."""
+        """Note that each artifact should exist only if its message does. However this ends, `sweep` sees to it."""
         if files:
             names = {f"{path.parent.name}/{path.name}": message for path, message in files.items()}
             publish(self.store.path.with_name(_PENDING), [dumps(names).encode()])
@@ -114,8 +114,12 @@ def apply(
         builders = list(_write_family(out, delivery, None, selection, report))
         if history:
             _write_history(out.db, delivery)
-        if out.index and delivery.new:
-            list_task(out.index, _session_row(out.db, delivery.target_id), delivery.entries)
+        session = _session_row(out.db, delivery.target_id)
+        if out.index and delivery.base:
+            query = "update tasks set updated_at = max(updated_at, ?) where task_id = ?"
+            out.index.execute(query, [session["time_updated"] if delivery.new else 0, delivery.target_id])
+        elif out.index:
+            _list_task(out.index, session, delivery.entries)
         artifacts = [artifact for builder in builders for artifact in builder.artifacts]
         out.files_depend_on({artifact.path: artifact.message_id for artifact in artifacts})
         for artifact in artifacts:
@@ -210,11 +214,12 @@ def _write_session(
 
 def _write_rows(db: sqlite3.Connection, session_id: str, builder: RowBuilder) -> None:
     sequenced = "sequence" in columns(db, "message")
-    last = f"select coalesce(max(time_created), 0), {'coalesce(max(sequence), -1)' if sequenced else '0'} from message where session_id = ?"
+    highest = "coalesce(max(sequence), -1)" if sequenced else "0"
+    last = f"select coalesce(max(time_created), 0), {highest} from message where session_id = ?"
     time, sequence = db.execute(last, [session_id]).fetchone()
-    names, slots, width = ("time_created, time_updated, data, sequence", "?, ?, ?, ?", None)
+    names, slots, width = ("time_created, time_updated, data, sequence", "?, ?, cast(? as text), ?", None)
     if not sequenced:
-        names, slots, width = "time_created, time_updated, data", "?, ?, ?", -1
+        names, slots, width = "time_created, time_updated, data", "?, ?, cast(? as text)", -1
     rows = builder.rows()
     while batch := list(islice(rows, _ROWS_AT_ONCE)):
         heads, parts = [], []
@@ -281,13 +286,10 @@ def _write_history(db: sqlite3.Connection, delivery: Delivery) -> None:
         )
 
 
-def list_task(index: sqlite3.Connection, session: Json, entries: list[Entry]) -> None:
-    """Give a top-level session its row in the desktop's sidebar, or move the row that it has up to date."""
+def _list_task(index: sqlite3.Connection, session: Json, entries: list[Entry]) -> None:
+    """Give a top-level session its row in the desktop's sidebar."""
     name, cwd, created, updated = (session[key] for key in ("id", "directory", "time_created", "time_updated"))
-    known = index.execute(
-        "update tasks set updated_at = max(updated_at, ?) where task_id = ?", [updated, name]
-    ).rowcount
-    if known or session.get("task_type") == "subagent_child":
+    if index.execute("select 1 from tasks where task_id = ?", [name]).fetchone():
         return
     searchable, size = [], 0
     for entry in entries:
@@ -318,4 +320,4 @@ def finish_listing(store: Store, conversation: Conversation, safety: Safety) -> 
     store.refuse_if_running(safety.force)
     with writing(store) as out:
         if out.index:
-            list_task(out.index, _session_row(out.db, conversation.id), conversation.entries)
+            _list_task(out.index, _session_row(out.db, conversation.id), conversation.entries)

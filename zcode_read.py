@@ -72,6 +72,11 @@ class Database:
         self.sequenced = "sequence" in columns(db, "message")
         self._order = "sequence is null, sequence, time_created" if self.sequenced else "time_created"
         self._rows = RowReader(store)
+        self._plain = db.cursor()
+        self._plain.row_factory = None
+        place = "sequence is null, cast(coalesce(sequence, 0) as integer), " if self.sequenced else ""
+        wanted = f"{place}cast(time_created as integer), cast(id as text), data"
+        self._parts_query = f"select {wanted} from part where message_id = ? and +session_id = ?"
 
     @cached_property
     def index_rows(self) -> dict[str, bool]:
@@ -166,8 +171,9 @@ class Database:
         )
 
     def parts(self, session_id: str, message_id: str) -> list[Any]:
-        query = f"select data from part where message_id = ? and +session_id = ? order by {self._order}, id"
-        return [row_json(row[0]) for row in self.db.execute(query, (message_id, session_id))]
+        # Sorted here: SQLite would copy every part's text into a sorter.
+        rows = self._plain.execute(self._parts_query, (message_id, session_id)).fetchall()
+        return [row_json(row[-1]) for row in sorted(rows)]
 
     def _row(self, session_id: str, number: int, message: sqlite3.Row) -> Row:
         name, created, data = message

@@ -1,0 +1,57 @@
+"""Sets up .venv in this clone, then runs one of:
+
+python tools/dev.py demo          the main job, on sample stores that it leaves in ./samples
+python tools/dev.py test [ARGS]   the tests, with the real DeepSeek Harness where its makers ship one
+python tools/dev.py lint          ruff on all code, and strict mypy on the source
+"""
+
+import os
+import subprocess
+import sys
+import venv
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+PYTHON = ROOT / ".venv" / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+
+
+def run(*words, check=True, **more):
+    code = subprocess.run([str(word) for word in words], cwd=ROOT, **more).returncode
+    if code and check:
+        sys.exit(code)
+    return code
+
+
+def install(extra="", check=True):
+    if not PYTHON.exists():
+        venv.create(ROOT / ".venv", with_pip=True)
+    return run(PYTHON, "-m", "pip", "install", "--quiet", "--disable-pip-version-check", "-e", f".{extra}", check=check)
+
+
+def demo():
+    install()
+    tool = PYTHON.with_name("zcode-tool")
+    folder = next(name for name in ("samples", *(f"samples-{n}" for n in range(2, 999))) if not (ROOT / name).exists())
+    run(tool, "selftest", "--keep", folder)
+    print("\nMoving one sample session from DSH to ZCode:\n", flush=True)
+    run(tool, "sync", "session-blog", "--commit", "--force", "--db", f"{folder}/zcode", "--root", f"{folder}/dsh")
+
+
+def test(*arguments):
+    install("[test]")
+    if install("[harness]", check=bool(os.environ.get("REQUIRE_HARNESS"))):
+        print("There is no DeepSeek Harness wheel for this platform, so its tests will be skipped.", flush=True)
+    run(PYTHON, "-m", "pytest", "-q", "-rs", "-n", min(4, os.cpu_count() or 1), *arguments)
+
+
+def lint():
+    install("[lint]")
+    run(PYTHON, "-m", "ruff", "check", ".")
+    run(PYTHON, "-m", "ruff", "format", "--check", ".")
+    for platform in ("linux", "win32"):
+        run(PYTHON, "-m", "mypy", "--platform", platform, *sorted(path.name for path in ROOT.glob("*.py")))
+
+
+if __name__ == "__main__":
+    command = {"demo": demo, "test": test, "lint": lint}.get("".join(sys.argv[1:2]))
+    sys.exit(command(*sys.argv[2:]) if command else __doc__)

@@ -47,7 +47,7 @@ def from_dsh(args: Namespace) -> int:
     _refuse_if_continued(args, [removal.session.id for removal in undo.removals if removal.continued])
     if not args.dry_run:
         dsh_undo.apply(undo, args.force)
-    return _tell(args, dsh_undo.describe(undo), undo.copy)
+    return _tell(args, [removal.describe() for removal in undo.removals], undo.copy)
 
 
 def from_zcode(args: Namespace) -> int:
@@ -68,14 +68,11 @@ def from_zcode(args: Namespace) -> int:
             return 0
         if args.purge:
             return _purge(args, stores, safety)
-        try:
-            removals = zcode_undo.plan(stores.database, in_zcode(stores, args.name))
-        except ToolError:
-            if args.dry_run or not zcode_migrate.has_leftovers(store):
-                raise
+        if not args.dry_run and zcode_migrate.has_leftovers(store):
             with one_writer(store.path.parent):
-                zcode_migrate.sweep(store)
-            return _tell(args, ["what an interrupted command had left; there is nothing else to undo"], None)
+                if zcode_migrate.sweep(store):  # A rerun must not go on to undo the write before that one.
+                    return _tell(args, ["what an interrupted command had left, and nothing else"], None)
+        removals = zcode_undo.plan(stores.database, in_zcode(stores, args.name))
         _refuse_if_continued(args, [removal.session.id for removal in removals if removal.continued])
         if not args.dry_run:
             stores.database.refresh()

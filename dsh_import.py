@@ -13,13 +13,14 @@ import zstandard
 
 from dsh_format import LOCK_NAME, VERSION, LineSplitter, Log, packer, unpack
 from dsh_from_zcode import Built, LogBuilder, new_header
-from dsh_sidebar import Registry, forget_title, write_title
+from dsh_read import last_batch
+from dsh_sidebar import Registry, forget_title, refresh_title, write_title
 from dsh_store import Store, Stored
 from dsh_validate import Checker, check_log
 from host_files import file_chunks, lock, make_folder, one_writer, publish, remove_empty, shown, stamp_text
 from session_delivery import Delivery, Options
 from session_errors import ToolError
-from session_json import Json
+from session_json import MAX_SAFE_INTEGER, Json
 from session_report import Report
 
 # Faults of the twin that an append neither causes nor makes worse, and that DSH opens in spite of.
@@ -160,7 +161,7 @@ def _store_log(store: Store, write: Write, stamp: int, made: list[Path]) -> None
     if write.replaces:
         made.append(backup_path(write.path, stamp))
         publish(made[-1], file_chunks(write.path))
-        forget_title(store, write.built.header["id"])
+    forget_title(store, write.built.header["id"])
     made += [] if write.seen else [write.path]
     # An append goes through a copy too. Written in place, a kill could leave half of it, which DSH would then keep.
     publish(write.path, [*write.kept, *write.built.frames])
@@ -179,13 +180,13 @@ def _list_in_sidebar(store: Store, writes: list[Write], stamp: int) -> Registry:
 
 
 def finish_listing(store: Store, session: Stored, stamp: int) -> None:
-    """List a session of ours that a killed run had published. Its title record is written last, so that tells."""
-    if session.origin and not store.title_cache(session.id).exists():
+    """List a session that a killed run had written. Its title record is written last, so its absence tells."""
+    if not store.title_cache(session.id).exists() and (session.origin or last_batch(session, MAX_SAFE_INTEGER)):
         with one_writer(store.home):
             registry = Registry(store, stamp)
-            if not session.parent and os.path.isdir(session.cwd):
+            if session.origin and not session.parent and os.path.isdir(session.cwd):
                 registry.add(session.id, session.cwd)
             registry.save()
             for member in (*store.children(session.id), session):
-                if member.origin:
-                    write_title(store, member.header, member.title, member.events - 1)
+                if member.origin or member is session:
+                    refresh_title(store, member.path)

@@ -355,7 +355,8 @@ def _joined(content: Content) -> Content:
     if len(content) < 2:
         return content
     joined: Content = []
-    for is_text, items in groupby(content, key=lambda item: isinstance(item, str)):
+    for is_text, group in groupby(content, key=lambda item: isinstance(item, str)):
+        items = list(group)
         joined += ["\n".join(map(str, items))] if is_text else items
     return joined
 

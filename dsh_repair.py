@@ -14,7 +14,7 @@ from dsh_findings import Finding
 from dsh_format import name_version
 from dsh_import import backup_path, fingerprint, session_lock
 from dsh_scan import images_of, is_older_copy, mended, placement, proper_path
-from dsh_sidebar import forget_title, write_title
+from dsh_sidebar import forget_title, refresh_title
 from dsh_source import file_source
 from dsh_store import Store
 from dsh_validate import check_log
@@ -33,6 +33,7 @@ class Repair:
     findings: list[Finding] = field(default_factory=list)
     remaining: list[Finding] = field(default_factory=list)  # If there is any, nothing is written.
     fixes: dict[str, int] = field(default_factory=dict)
+    session: str = ""
     data: bytes = b""
     target: Path | None = None  # None if this is a stray copy, which is only set aside.
     backup: Path | None = None
@@ -58,7 +59,7 @@ def plan(path: Path, store: Store | None, stand_ins: bool) -> Repair:
         )
     findings, checker = check_log(log, images)
     placed = placement(store, path, checker.header if checker else None) if store else []
-    repair.findings = placed + findings
+    repair.findings, repair.session = placed + findings, checker.header["id"] if checker else ""
     if not any(finding.is_damage or finding.code in ("resaved", "repeated-message-id") for finding in repair.findings):
         return repair
     codes = {finding.code for finding in placed}
@@ -91,6 +92,9 @@ def apply(repair: Repair, stamp: int) -> None:
         backup = backup_path(path, stamp)
         if target == path:
             publish(backup, file_chunks(path))
+        cached = store and name_version(path.name) is not None and store.title_cache(repair.session).exists()
+        if store and target and cached:  # It holds seqs, and DSH would trust it whatever the log now says.
+            forget_title(store, repair.session)
         if target:
             publish(target, [repair.data])
         if target != path:
@@ -101,18 +105,8 @@ def apply(repair: Repair, stamp: int) -> None:
                     replace(path.with_name(name), backup_path(path.with_name(name), stamp))
             replace(path, backup)
         repair.backup = backup
-        if store and target and name_version(target.name) is not None:
-            _refresh_title(store, target)
-
-
-def _refresh_title(store: Store, path: Path) -> None:
-    _, checker = check_log(file_source(path, store).open())
-    if checker and store.title_cache(checker.header["id"]).exists():
-        forget_title(store, checker.header["id"])
-        if type(checker.records.title) is str:
-            write_title(
-                store, checker.header, checker.records.title, checker.next_seq - 1, checker.records.inherited or 0
-            )
+        if store and target and cached:
+            refresh_title(store, target)
 
 
 def _checksum(path: Path) -> str:

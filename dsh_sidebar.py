@@ -5,12 +5,15 @@ from __future__ import annotations
 import os
 import time
 from contextlib import suppress
+from pathlib import Path
 
 import host_processes
+from dsh_format import VERSION, Log
 from dsh_store import SAFE_ID, Store
+from dsh_validate import check_log
 from host_files import publish, remove_empty, stamp_text
 from session_errors import MISSHAPEN, ToolError
-from session_json import Json, dumps, loads
+from session_json import Json, dumps, loads, text_or
 from session_names import derived_id, workspace_key
 
 _CACHE_VERSION = 7
@@ -29,6 +32,14 @@ def write_title(store: Store, header: Json, title: str, last_seq: int, inherited
         "rows": {"title": {"ver": 1, "seq": last_seq, "val": title}},
     }
     publish(store.title_cache(header["id"]), [_encoded({"version": _CACHE_VERSION, "record": record})])
+
+
+def refresh_title(store: Store, log: Path) -> None:
+    """After a log was cut or rewritten."""
+    _, checker = check_log(Log.at(log))
+    if checker:
+        title = text_or(checker.records.title) if checker.header["version"] == VERSION else ""
+        write_title(store, checker.header, title, checker.next_seq - 1, checker.records.inherited or 0)
 
 
 def forget_title(store: Store, session_id: str) -> None:

@@ -10,23 +10,23 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from dsh_format import LOCK_NAME, Damage, Log, name_version, unpack_all
+from dsh_format import LOCK_NAME, Damage, Log, newest_log, unpack_all
 from dsh_import import backup_path, fingerprint, session_lock
 from dsh_load import load
 from dsh_read import references
 from dsh_shapes import ROLES, message_of
-from dsh_sidebar import Registry, forget_title, write_title
+from dsh_sidebar import Registry, forget_title, refresh_title
 from dsh_source import stored_source
 from dsh_store import Store, Stored
-from dsh_validate import check_log
-from host_files import UNFINISHED, file_chunks, one_writer, publish, remove_empty, replace, shown, stamp_text
+from host_files import UNFINISHED, file_chunks, one_writer, publish, remove_empty, replace, stamp_text
 from session_errors import MISSHAPEN, ToolError
 from session_json import Json, object_or_empty
 from session_marks import APPEND, PREFIX, Batch, now, own_batch, parse_mark
 from session_model import is_news
 from session_names import NotFound, find_session
 
-# A log on its way out. DSH ignores the name, and a rollback that was killed finds it again.
+# The log as it was, while it is being removed or cut. DSH ignores the name. It is deleted last, so that the rerun of a
+# rollback that was killed finishes that rollback, and does not go on to undo the write before it.
 _LEAVING = "undo.zcode-tool"
 
 
@@ -37,6 +37,18 @@ class Removal:
     keep: int = 0  # Bytes of the log that stay.
     restore: Path | None = None  # The log that an --overwrite replaced.
     continued: bool = False
+
+    @property
+    def begun(self) -> bool:
+        """Only the tidying up of an earlier, interrupted rollback is left."""
+        return self.session.path.name == _LEAVING
+
+    def describe(self) -> str:
+        if self.begun:
+            return f"what an interrupted rollback had left of {self.session.id}"
+        if self.restore:
+            return f"the export over {self.session.id}, putting {self.restore.name} back"
+        return f"the last sync of {self.session.id}" if self.keep else f"the session {self.session.id}"
 
 
 @dataclass
@@ -61,42 +73,44 @@ def _batch_of(event: Json, session_id: str) -> Batch | None:
     return own_batch(message_of(event)["id"], session_id) if event["type"] in ROLES else None
 
 
-def _family(session: Stored, everyone: list[Stored]) -> list[Stored]:
-    family = [session]
+def _family(root_id: str, everyone: list[Stored]) -> list[Stored]:
+    family = [session for session in everyone if session.id == root_id]
     for member in family:
         family += [other for other in everyone if other.parent == member.id and other not in family]
     return family
 
 
+def _live_log(folder: Path) -> Path | None:
+    name = newest_log(os.listdir(folder))
+    return folder / name if name else None
+
+
 def plan(store: Store, name: str) -> Undo:
     leaving = [Stored(store, folder / _LEAVING) for folder, names in store.folders() if _LEAVING in names]
     try:
-        root = find_session(name, leaving, "", "")
-    except NotFound:
         root = store.find(name)
-    family = _family(root, store.all + leaving)
-    last = {session: [None, *_batches(session)][-1] for session in family}
-    if last[root] is None and not any(last.values()):
-        raise ToolError(
-            f"zcode-tool wrote nothing into {root.id}, so there is nothing to undo. Delete it in DSH if you wish."
-        )
-    undo = Undo(store, max(batch.stamp for batch in last.values() if batch))
-    gone: set[str] = set()
+    except NotFound:
+        root = find_session(name, leaving, str(store), "See `dsh2zcode list`.")
+    last = {session: [None, *_batches(session)][-1] for session in _family(root.id, store.all + leaving)}
+    stamps = [batch.stamp for session, batch in last.items() if batch and session in leaving]
+    stamps = stamps or [batch.stamp for batch in last.values() if batch]
+    if not stamps:
+        raise ToolError(f"zcode-tool wrote nothing into {root.id}, so there is nothing to undo.")
+    undo, gone = Undo(store, max(stamps)), set()
     for session, batch in last.items():
         removal = Removal(session, fingerprint(session.path))
-        if session.path.name == _LEAVING:
-            gone.add(session.id)
-        elif session.parent in gone or (batch and batch.stamp == undo.stamp):
-            removal.continued = batch is None or _continued(session, batch)
-            if batch and batch.action == APPEND and session.parent not in gone:
+        if removal.begun:
+            gone.update([] if _live_log(session.path.parent) else [session.id])
+            if all(other.session.id != session.id for other in undo.removals):
+                undo.removals.append(removal)
+        elif batch and (session.parent in gone or batch.stamp == undo.stamp):  # Never a child that DSH started.
+            removal.continued = _continued(session, batch)
+            if batch.action == APPEND and session.parent not in gone:
                 removal.keep = _start_of(session, batch)
-            elif batch and backup_path(session.path, batch.stamp).is_file():
+            elif backup_path(session.path, batch.stamp).is_file():
                 removal.restore = backup_path(session.path, batch.stamp)
             else:
                 gone.add(session.id)
-        else:
-            continue
-        if batch or session.path.name == _LEAVING:  # A subagent that DSH started later is not ours to remove.
             undo.removals.append(removal)
     return undo
 
@@ -147,40 +161,36 @@ def apply(undo: Undo, force: bool) -> None:
             undo.copy = store.home / "zcode-tool-backups" / stamp_text(stamp)
             for path in (removal.session.path for removal in undo.removals):
                 publish(undo.copy / path.relative_to(store.sessions), file_chunks(path))
-        leaving = [_detach(store, removal) for removal in sorted(undo.removals, key=lambda removal: bool(removal.keep))]
+        for removal in undo.removals:
+            if removal.keep or removal.restore:
+                publish(removal.session.path.with_name(_LEAVING), file_chunks(removal.session.path))
+        leaving = [_detach(store, removal) for removal in undo.removals]
         _remove_attachments(store, leaving)
         registry = Registry(store, stamp)
         for removal in undo.removals:
-            if not (removal.keep or removal.restore):
+            if live := _live_log(removal.session.path.parent):
+                refresh_title(store, live)
+            else:
                 registry.remove(removal.session.id)
         registry.save()
         for path in reversed(leaving):
-            names = os.listdir(path.parent)
-            empty = not any(name_version(name) is not None for name in names)
-            for name in [name for name in names if name.endswith(UNFINISHED) or (empty and name == LOCK_NAME)]:
-                (path.parent / name).unlink()
-            path.unlink(missing_ok=True)
+            for name in os.listdir(path.parent):
+                if name.endswith(UNFINISHED) or (name == LOCK_NAME and not _live_log(path.parent)):
+                    path.with_name(name).unlink()
+            path.unlink()
 
 
 def _detach(store: Store, removal: Removal) -> Path:
-    """Take the write out of DSH's sight in one step. Returns a file with what it held."""
-    session, leaving = removal.session, removal.session.path.with_name(_LEAVING)
-    forget_title(store, session.id)
-    if session.path == leaving:
-        return leaving
-    if not (removal.keep or removal.restore):
-        replace(session.path, leaving)
-        return leaving
-    log, scratch = Log.at(session.path), session.path.with_name(f"cut{UNFINISHED}")
-    publish(scratch, [log.data])
+    """Take the write out of DSH's sight in one step. Returns the file with what the log held."""
+    path = removal.session.path
+    forget_title(store, removal.session.id)
     if removal.restore:
-        replace(removal.restore, session.path)
-    else:
-        publish(session.path, [log.data[: removal.keep]])
-    _, checker = check_log(Log.at(session.path))
-    if checker and type(checker.records.title) is str:
-        write_title(store, checker.header, checker.records.title, checker.next_seq - 1, checker.records.inherited or 0)
-    return scratch
+        replace(removal.restore, path)
+    elif removal.keep:
+        publish(path, [Log.at(path).data[: removal.keep]])
+    elif not removal.begun:
+        replace(path, path.with_name(_LEAVING))
+    return path.with_name(_LEAVING)
 
 
 def _lines(path: Path) -> Iterator[tuple[Log, bytes]]:
@@ -212,12 +222,3 @@ def _remove_attachments(store: Store, leaving: list[Path]) -> None:
     for path in (path for paths in unused.values() for path in paths):
         path.unlink(missing_ok=True)
         remove_empty(path.parent, store.home)
-
-
-def describe(undo: Undo) -> list[str]:
-    def what(removal: Removal) -> str:
-        if removal.restore:
-            return f"the export over {removal.session.id}, putting {shown(removal.restore.name)} back"
-        return f"the last sync of {removal.session.id}" if removal.keep else f"the session {removal.session.id}"
-
-    return [what(removal) for removal in undo.removals]

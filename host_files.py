@@ -69,9 +69,9 @@ def replace(source: Path, target: Path) -> None:
 
 
 def publish(path: Path, chunks: Iterable[bytes | memoryview]) -> None:
-    """Write a file atomically. The temporary name is fixed, so a rerun clears what a killed run left."""
+    """Write a file atomically. A folder has one temporary name, so any rerun clears what a killed run left."""
     make_folder(path.parent)
-    scratch = path.with_name(f".{hashlib.sha256(os.fsencode(path.name)).hexdigest()[:8]}{UNFINISHED}")
+    scratch = path.with_name(f".writing{UNFINISHED}")
     scratch.unlink(missing_ok=True)
     try:
         with open(scratch, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:

@@ -58,22 +58,25 @@ def has_leftovers(store: Store) -> bool:
     return store.path.with_name(_PENDING).exists() or any(store.path.parent.glob(f".*{UNFINISHED}"))
 
 
-def sweep(store: Store) -> None:
-    """Clear what a write or an undo left, even a killed one. Hold the store's lock."""
+def sweep(store: Store) -> bool:
+    """Clear what a write or an undo left, even a killed one. Returns whether files had lost their message."""
     zcode_snapshot.clear_unfinished(store)
     pending = store.path.with_name(_PENDING)
     for path in store.path.parent.glob(f".*{UNFINISHED}"):
         path.unlink()
     if not pending.exists():
-        return
+        return False
+    gone = False
     with store.reading() as db, suppress(*MISSHAPEN):
         for name, message in loads(pending.read_text("utf-8")).items():
             folder = store.artifact_folder(name.partition("/")[0])
             if not db.execute("select 1 from message where id = ?", [message]).fetchone():
+                gone = True
                 for path in [folder / Path(name).name, *folder.glob(f".*{UNFINISHED}")]:
                     path.unlink(missing_ok=True)
                 remove_empty(folder, store.artifacts.parent)
     pending.unlink()
+    return gone
 
 
 @contextmanager

@@ -31,7 +31,7 @@ def record(world):
         if "compaction engine" in newest:
             return [text("A short summary.")]
         if "tool_result" in newest:
-            return [text("An answer. " * (900 if len(newest) > 9000 else 1))]
+            return [text("An answer. " * (1 if "small" in newest[:400] and len(newest) < 900 else 2000))]
         name = "small.txt" if "question 4" in newest else "big.txt"
         calls = [("read", {"file_path": name}), ("glob", {"pattern": "*.txt"})]
         return [thinking("Let me see."), *(tool_use(f"call_{next(count)}", *call) for call in calls)]

@@ -75,11 +75,8 @@ def sessions(world):
 
 
 def remains(world):
-    files = {
-        name
-        for name in tree(world.folder)
-        if "_import-backup-" not in name and not name.endswith((".bak", "-wal", "-shm", "session.lock"))
-    }
+    kept = (".bak", "-wal", "-shm", "session.lock")
+    files = {name for name in tree(world.folder) if "_import-backup-" not in name and not name.endswith(kept)}
     listed = json.loads((world.root / "storages" / "workspace.json").read_bytes())["tables"]["workspaces"]
     return (
         files,
@@ -122,7 +119,8 @@ def test_stopping_at_any_stage_loses_nothing_and_a_rerun_finishes(world, tmp_pat
                 assert db.execute("select count(*) from session").fetchone()[0] >= 2, "half a snapshot is never offered"
         if now == before or remains(world) != files:
             assert world.run(*words).code == 0, stage
-        assert sessions(world) == after and remains(world) == files, stage
+        assert sessions(world) == after, stage
+        assert remains(world) == files, stage
     assert stage > 4
 
 

@@ -6,7 +6,7 @@ import hashlib
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from dsh_cards import card
+from dsh_cards import card, framed
 from dsh_events import EventWriter
 from dsh_format import VERSION
 from dsh_messages import OUTCOME_UNKNOWN, head_message, result_message, text_block
@@ -216,15 +216,21 @@ class LogBuilder:
             out.time = max(out.time, call.time)
             if call.child:
                 self._catalog(delivery.child_ids.get(call.child, ""))
-            result_id = f"{delivery.batch_text}.{step.key}r{index}.."
-            data = {"message": result_message(result_id, asked["id"], self._blocks(call.result), call.failed)}
-            if not call.answered:
-                data["error"], data["message"]["isError"] = OUTCOME_UNKNOWN, True
-            elif meta := card(asked["name"], arguments, call):
-                data["meta"] = meta
-            out.in_step("tool/result", data, surfaceOp="append", sourceEventSeqs=[started])
+            self._result(call, asked, arguments, f"{delivery.batch_text}.{step.key}r{index}..", started)
         out.close_step()
         self._ending = "interrupted" if made or step.streaming else "completed"
+
+    def _result(self, call: Call, asked: Json, arguments: Json, message_id: str, started: int) -> None:
+        out = self._out
+        message = result_message(message_id, asked["id"], self._blocks(call.result), call.failed or not call.answered)
+        meta = card(asked["name"], arguments, call)
+        data: Json = {"error": OUTCOME_UNKNOWN} if not call.answered else {"meta": meta} if meta else {}
+        on_screen = framed(asked["name"], meta, message["content"]) if meta else None
+        first = {**message, "content": on_screen} if on_screen else message
+        seq = out.in_step("tool/result", {"message": first, **data}, surfaceOp="append", sourceEventSeqs=[started])
+        if on_screen:
+            operation = {"op": "replace", "startSeq": seq, "endSeq": seq}
+            out.in_step("tool/result", {"message": message, **data}, surfaceOp=operation, sourceEventSeqs=[seq])
 
     def _catalog(self, child_id: str) -> None:
         child = self._children.get(child_id)

@@ -269,8 +269,9 @@ class Reader:
         else:
             call = self._results[event["surfaceOp"]["startSeq"]]
             self._place(event, data)
-            call.unpruned = call.result if call.unpruned is None else call.unpruned
-            self.facts.prunes += 1
+            if event["seq"] != call.ref + 1 or not parse_mark(message.get("id")):  # Else see `dsh_cards.framed`.
+                call.unpruned = call.result if call.unpruned is None else call.unpruned
+                self.facts.prunes += 1
         call.result = content
         self._results[event["seq"]] = call
 

@@ -192,7 +192,8 @@ class Database:
             names = [
                 revert.get(key) or "" for key in ("targetMessageID", "branchCutAfterMessageID", "createdMessageID")
             ]
-            if all(type(name) is str for name in names + (revert.get("keptMessageIDs") or [])):
+            kept = revert.get("keptMessageIDs")
+            if all(type(name) is str for name in names + ([] if kept is None else kept)):
                 return revert
         raise ToolError(
             f"The rewind record of {session.id} is damaged, so its live branch is unknown. Open it in ZCode."

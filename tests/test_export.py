@@ -155,7 +155,14 @@ def test_reads_and_edits_get_their_cards(world):
             tool("Read", {"file_path": "a"}, "7\tx\n8\ty"),
             tool("Edit", {"file_path": "a", "old_string": "x", "new_string": "z"}, "ok"),
         )
-    assert [data["meta"] for data in events(world, world.export("sess_t"), "tool/result")] == [
+    name = world.export("sess_t")
+    shown, sent, edit = events(world, name, "tool/result")
+    assert (
+        shown["message"]["content"][0]["text"] == "<path>a</path>\n<type>file</type>\n<content>\n7\tx\n8\ty\n</content>"
+    )
+    assert calls(world.read(name).entries)[0].result == [sent["message"]["content"][0]["text"]] == ["7\tx\n8\ty"]
+    assert world.ok("dsh2zcode", "inspect", name)["prunes"] == 0
+    assert [shown["meta"], edit["meta"]] == [
         {"path": "a", "offset": 7, "lines": [{"number": 7, "text": "x"}, {"number": 8, "text": "y"}], "totalLines": 8},
         {"diffs": [{"path": "a", "oldText": "x", "newText": "z"}]},
     ]

@@ -85,6 +85,14 @@ def test_names_in_a_log_never_lead_outside_the_store(world, tmp_path):
     assert sorted(os.listdir(tmp_path)) == ["dsh", "out", "project", "secret", "zcode"]
 
 
+def test_a_rewind_record_whose_list_is_a_number(world):
+    world.export("sess_own")
+    world.sql("""update session set revert = '{"targetMessageID": "x", "keptMessageIDs": 0}'""")
+    assert (
+        "rewind record" in world.refused("sync", "sess_own") and world.ok("zcode2dsh", "list")[0]["sync"] == "unknown"
+    )
+
+
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("fuzzer", FUZZERS)
 def test_random_damage_ends_in_a_result_or_one_message(world, fuzzer, seed):

@@ -1,6 +1,5 @@
 """Every mapped call validates against the target's schema, and means the same."""
 
-import jsonschema
 import pytest
 
 import zcode_map
@@ -136,14 +135,20 @@ TO_ZCODE = [
 ]
 
 
-def schema(tool):
-    members = [member.split(":") for member in SCHEMAS[tool].split()]
-    properties = {name: {"type": kind.rstrip("!")} for name, kind in members}
-    return {
-        "properties": properties,
-        "required": [name for name, kind in members if "!" in kind],
-        "additionalProperties": False,
-    }
+TYPES = {
+    "string": (str,),
+    "number": (int, float),
+    "integer": (int,),
+    "boolean": (bool,),
+    "array": (list,),
+    "object": (dict,),
+}
+
+
+def fits_schema(tool, arguments):
+    members = dict(member.split(":") for member in SCHEMAS[tool].split())
+    complete = all(name in arguments for name, kind in members.items() if "!" in kind)
+    return complete and all(type(value) in TYPES[members[name].rstrip("!")] for name, value in arguments.items())
 
 
 @pytest.mark.parametrize(("client", "case"), [(DSH, case) for case in TO_DSH] + [(ZCODE, case) for case in TO_ZCODE])
@@ -151,7 +156,7 @@ def test_a_call_means_the_same_in_the_other_client(client, case, monkeypatch):
     monkeypatch.setattr(zcode_map, "WINDOWS", False)
     name, arguments = zcode_map.translate(Call("c", *case[:2]), client, Report())
     assert (name, arguments) == case[2:]
-    jsonschema.validate(arguments, schema(name))
+    assert fits_schema(name, arguments)
 
 
 def test_the_shell_is_pwsh_on_windows(monkeypatch):

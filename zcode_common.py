@@ -97,13 +97,11 @@ class Store:
             return
         running = host_processes.processes()
         with self.reading() as db:
-            holders = set()
+            holders = set()  # These rows outlive a crash, so they count only while their process lives.
             if columns(db, "session_runtime_presence"):
                 holders = {row[0] for row in db.execute("select process_id from session_runtime_presence")}
         for process in running:
-            # Presence rows outlive a crash, and their pid may since have gone to any program, our parent included.
-            holds = process.pid in holders and process.pid != os.getppid()
-            if holds or host_processes.is_zcode(process):
+            if process.pid in holders or host_processes.is_zcode(process):
                 raise ToolError(
                     f"ZCode is running (process {process.pid}), so nothing was written. "
                     "Quit it and run this again, or pass --force."

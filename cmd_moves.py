@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from argparse import Namespace
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -10,7 +11,7 @@ from typing import NamedTuple
 
 from cmd_output import Progress, command, remark, show, table
 from dsh_format import id_folder
-from move_session import APPENDED, CREATED, EXISTS, REPLACED, UNCHANGED, Outcome, Request
+from move_session import APPENDED, CREATED, EXISTS, REPLACED, UNCHANGED, Empty, Outcome, Request
 from session_delivery import Options
 from session_errors import ToolError, UsageError
 from session_fit import FIDELITY
@@ -78,7 +79,10 @@ def outcome_lines(args: Namespace, outcome: Outcome) -> Iterator[str]:
     client = CLIENT_NAMES[outcome.client]
     if outcome.action == EXISTS:
         yield f'Already in {client} as {outcome.target_id} ("{outcome.title}"). Nothing was written.'
-        yield f"To carry over what is new: {command(args, 'sync', outcome.target_id, '--commit')}"
+        words = ["sync", outcome.target_id]
+        if outcome.client == ZCODE and os.path.exists(args.name):
+            words = ["dsh2zcode", "convert", args.name, "--session", outcome.target_id]
+        yield f"To carry over what is new: {command(args, *words, '--commit')}"
         yield "To make another copy, add --copy."
         return
     if outcome.action == UNCHANGED:
@@ -135,6 +139,10 @@ def run_all(args: Namespace, request: Request, jobs: Sequence[Job]) -> int:
         progress("Sessions", done, len(jobs))
         try:
             outcome = job.run(replace(request, out_dir=request.out_dir and request.out_dir / id_folder(job.id)))
+        except Empty:
+            results.append({"action": "empty", "source_id": job.id})
+            rows.append((job.id, "empty", "-", one_line(job.title, 50)))
+            continue
         except (ToolError, OSError) as error:
             results.append(
                 {"action": "failed", "source_id": job.id, "error": str(error), **getattr(error, "details", {})}

@@ -26,7 +26,7 @@ def sync(args: Namespace) -> int:
     with Stores(args.db, args.root) as stores:
         stores.zcode.require()
         if not args.all:
-            return tell(args, request, move_sync.sync(stores, stores.find(args.name), choices))
+            return tell(args, request, move_sync.sync(stores, stores.find(args.name, twins=True), choices))
         jobs = [
             Job(link.zcode.id, link.zcode.title, partial(_sync_if_needed, stores, link, choices))
             for link in stores.pairs()

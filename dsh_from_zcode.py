@@ -241,13 +241,11 @@ class LogBuilder:
 
     def _state(self) -> None:
         """Written after the last turn, because the start of a turn clears DSH's todo list."""
-        out, source = self._out, self._delivery.source
+        out, todos = self._out, self._delivery.todos
         for child_id in self._children:
             self._catalog(child_id)
-        if source.todos:
-            out.add(
-                "todo/write", {"todos": [{"content": todo.content, "status": todo.status} for todo in source.todos]}
-            )
+        if todos:
+            out.add("todo/write", {"todos": [{"content": todo.content, "status": todo.status} for todo in todos]})
         self._goal()
         if self._delivery.first_prompt:
             prompt = {"id": self._delivery.batch.mark("first"), "role": "user", "source": {"kind": "user"}}
@@ -256,7 +254,7 @@ class LogBuilder:
 
     def _goal(self) -> None:
         """DSH replays goal changes strictly: a goal is born active, and each change is one revision."""
-        out, goal, base = self._out, self._delivery.source.goal, self._delivery.base
+        out, goal, base = self._out, self._delivery.goal, self._delivery.base
         had = base.goal if base else None
         if goal == had or (
             goal and had and (goal.objective, goal.status, had.status) == (had.objective, "paused", "blocked")

@@ -289,8 +289,13 @@ class Reader:
                 content[at] = "[An image was here. It was offloaded to keep requests small.]"
                 self.conversation.changes.append((entry.ref, "offloaded-image"))
 
+    def _state_set(self, name: str, event: Json) -> None:
+        self.conversation.state_refs[name], self.conversation.state_times[name] = event["seq"], whole(event.get("time"))
+
     def _title(self, event: Json, data: Json) -> None:
         self.conversation.title = string(data["title"])
+        if data["source"]["kind"] == "user":
+            self._state_set("title", event)
 
     def _descriptor(self, event: Json, data: Json) -> None:
         self._label = string(data["label"])
@@ -305,12 +310,12 @@ class Reader:
 
     def _todos(self, event: Json, data: Json) -> None:
         todos = [Todo(string(todo["content"]), todo["status"]) for todo in data["todos"]]
-        self.conversation.state_refs["todos"] = event["seq"]
+        self._state_set("todos", event)
         self.conversation.todos = [todo for todo in todos if todo.status in _TODO_STATES]
 
     def _goal(self, event: Json, data: Json) -> None:
         goal = data.get("goal")
-        self.conversation.state_refs["goal"] = event["seq"]
+        self._state_set("goal", event)
         self.conversation.goal = Goal(string(goal["objective"]), string(goal["phase"])) if goal else None
 
     def _directory(self, event: Json, data: Json) -> None:

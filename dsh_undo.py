@@ -123,7 +123,11 @@ def _continued(session: Stored, batch: Batch) -> bool:
         return True
     end = max((entry.ref for entry in conversation.entries if entry.mark and entry.mark.batch == batch), default=-1)
     queued = any(not parse_mark(object_or_empty(item).get("id")) for item in conversation.stored.queued)
-    return queued or any(entry.ref > end and not entry.mark and is_news(entry) for entry in conversation.entries)
+    settings = ("goal", "title") if batch.action == APPEND else ("goal",)
+    edited = any(conversation.state_times.get(name, 0) > batch.stamp for name in settings)
+    return (
+        queued or edited or any(entry.ref > end and not entry.mark and is_news(entry) for entry in conversation.entries)
+    )
 
 
 def _start_of(session: Stored, batch: Batch) -> int:

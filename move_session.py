@@ -8,16 +8,19 @@ from pathlib import Path
 
 import dsh_import
 import zcode_migrate
+from dsh_load import load
+from dsh_source import stored_source
 from dsh_store import SAFE_ID, Stored
 from host_files import one_writer, shown
 from move_preview import leave_files
 from move_stores import Stores
+from session_compare import BEHIND, IN_STEP
 from session_delivery import Delivery, Options, Planner
 from session_errors import ToolError
 from session_json import Json
 from session_marks import NEW, digest
 from session_model import DSH, ZCODE, Conversation, Entry, calls, steps, turns
-from session_names import derived_id, target_directory
+from session_names import derived_id, target_directory, typed_path, workspace_key
 from session_report import Report
 from zcode_migrate import Safety
 from zcode_parts import CHILD_PREFIX
@@ -25,6 +28,10 @@ from zcode_read import Session
 from zcode_selection import choose
 
 CREATED, REPLACED, APPENDED, UNCHANGED, EXISTS = "created", "replaced", "appended", "unchanged", "exists"
+
+
+class Empty(ToolError):
+    """A session with no conversation yet."""
 
 
 @dataclass
@@ -90,7 +97,7 @@ def fold_summary(source: Conversation, entries: list[Entry], budget: int) -> str
 def _outcome(client: str, delivery: Delivery, path: Path, report: Report) -> Outcome:
     changed = [member for member in delivery.family() if member.new]
     if not (changed or delivery.base):
-        raise ToolError(f"{delivery.source.id} holds no conversation yet, so there is nothing to move.")
+        raise Empty(f"{delivery.source.id} holds no conversation yet, so there is nothing to move.")
     action = CREATED if not delivery.base else APPENDED if changed else UNCHANGED
     title, children = (delivery.base or delivery.source).title, sum(member is not delivery for member in changed)
     outcome = Outcome(
@@ -100,10 +107,23 @@ def _outcome(client: str, delivery: Delivery, path: Path, report: Report) -> Out
     return outcome
 
 
+def _kept_directory(base: Conversation, request: Request, report: Report) -> str:
+    """A session cannot be moved to another directory by adding to it."""
+    advice = "`sync --from` with --cwd PATH makes a fresh twin elsewhere"
+    if not os.path.isdir(base.cwd):
+        report.warn(
+            f"{base.id} works in {base.cwd}, which does not exist here, so it cannot run a turn. Restore that "
+            f"folder; or {advice}."
+        )
+    elif request.cwd and workspace_key(typed_path(request.cwd)) != workspace_key(base.cwd):
+        report.warn(f"--cwd is for a new twin, and {base.id} stays in {base.cwd}. {advice}.")
+    return base.cwd
+
+
 def write_dsh(stores: Stores, source: Conversation, request: Request, base: Conversation | None = None) -> Outcome:
     store, report = stores.dsh, Report()
     if base:
-        target_id, cwd = base.id, base.cwd
+        target_id, cwd = base.id, _kept_directory(base, request, report)
     else:
         cwd = target_directory(source.cwd, request.cwd, request.map_cwd, (session.cwd for session in store.all))
         target_id = _dsh_id(stores, source, request, cwd)
@@ -122,9 +142,17 @@ def write_dsh(stores: Stores, source: Conversation, request: Request, base: Conv
 
         return derived_id("", seed, taken)
 
-    delivery = Planner(request.options, report, child_id, fold_summary, stores.stamp, request.action).plan(
-        source, target_id, cwd, base
-    )
+    replaced = None
+    if not base and target_id in store.by_id:
+        natives = [load(stored_source(child)) for child in store.children(target_id) if not child.origin]
+        replaced = Conversation(DSH, target_id, children=natives)
+        link = stores.link(DSH, target_id)
+        if not link or stores.status(DSH, target_id) not in (IN_STEP, BEHIND):
+            report.warn(
+                f"{target_id} has turns of its own. They will be only in the backup, which `rollback` puts back."
+            )
+    planner = Planner(request.options, report, child_id, fold_summary, stores.stamp, request.action)
+    delivery = planner.plan(source, target_id, cwd, base, replaced=replaced)
     delivery.first_prompt = request.first_prompt
     outcome = _outcome(DSH, delivery, store.by_id[base.id].path if base else store.log_path(cwd, target_id), report)
     writes = dsh_import.prepare(store, delivery, store.plain, request.options, report)
@@ -163,7 +191,7 @@ def _dsh_id(stores: Stores, source: Conversation, request: Request, cwd: str) ->
         if other.path.parent != store.folder(cwd, wanted) or other.id != wanted:
             raise ToolError(
                 f"DSH already has {other.id} in {shown(other.path.parent.parent)}, and one id in two folders stops its "
-                "sessions from being listed. Choose another --out-id."
+                "sessions from being listed. Use another id: --out-id ID, or --copy."
             )
         if not request.overwrite:
             raise ToolError(
@@ -177,7 +205,7 @@ def write_zcode(
 ) -> Outcome:
     store, database, report, options = stores.zcode, stores.database, Report(), request.options
     if base:
-        target_id, cwd = base.id, base.cwd
+        target_id, cwd = base.id, _kept_directory(base, request, report)
     else:
         cwd = target_directory(
             source.cwd, request.cwd, request.map_cwd, (one.cwd for one in database.sessions.values())

@@ -18,7 +18,7 @@ from session_errors import ToolError
 from session_marks import NEW, Batch, digest, now
 from session_model import DSH, ZCODE, Conversation
 from session_names import NotFound
-from zcode_read import Database, Session
+from zcode_read import MOVED_CHILDREN, Database, Session
 from zcode_selection import Selection, used_selections
 
 Named = Union[Session, Source]
@@ -102,7 +102,9 @@ class Stores(ExitStack):
         family, found = [link], set()
         for member in family:
             found.add(self._standing_by_tips(member))
-            children = (self.link(DSH, child.id) for child in self.dsh.children(member.dsh.id))
+            children = [self.link(DSH, child.id) for child in self.dsh.children(member.dsh.id)]
+            moved = [child for child in self.database.children(member.zcode.id) if child.kind in MOVED_CHILDREN]
+            found.update([""] if None in children or len(moved) != len(children) else [])
             family += [child for child in children if child and child not in family]
         if "" in found:
             return family_standing(self.database.read(link.zcode), load(stored_source(link.dsh)))
@@ -112,10 +114,11 @@ class Stores(ExitStack):
         ours, theirs = self.database.tip(link.zcode), stored_tip(link.dsh)
         if not (ours and theirs):
             return ""
-        if ours.value == theirs.value:
-            return IN_STEP
         received, sent = ours.peer == digest(link.dsh.id), theirs.peer == digest(link.zcode.id)
-        if link.zcode.rewound or (received and sent):
+        if ours.value == theirs.value and not (link.zcode.rewound and received):
+            return IN_STEP
+        from_elsewhere = (ours.peer and not received) or (theirs.peer and not sent)
+        if link.zcode.rewound or from_elsewhere or (received and sent):
             return ""
         if received or sent:
             return BEHIND if received else AHEAD
@@ -123,7 +126,10 @@ class Stores(ExitStack):
         if into_zcode and into_zcode.through == theirs.value:
             return AHEAD
         into_dsh = last_batch(link.dsh, into_zcode.stamp if into_zcode else 0)
-        return BEHIND if into_dsh and into_dsh.through == ours.value else DIVERGED
+        if into_dsh and into_dsh.through == ours.value:
+            return BEHIND
+        pair = digest(link.zcode.id), digest(link.dsh.id)
+        return DIVERGED if all(batch.peer in pair for batch in (into_zcode, into_dsh) if batch) else ""
 
     def status(self, client: str, session_id: str) -> str:
         """For a list, which one unreadable twin must not stop."""
@@ -133,12 +139,24 @@ class Stores(ExitStack):
             return {AHEAD: BEHIND, BEHIND: AHEAD}.get(found, found) if client == DSH else found
         return "unknown"
 
-    def find(self, name: str) -> Named:
-        """A session of either client. A title that both twins have names the pair."""
+    def _pair_titled(self, title: str) -> Link | None:
+        """The one current pair, if every session with this title is in it or was once a twin of one that is."""
+        links = [self.link(ZCODE, one.id) for one in self._sessions.values() if one.title == title and one.listed]
+        links += [self.link(DSH, one.id) for one in self.dsh.children("") if one.title == title]
+        current = [link for link in self.pairs() if link in links]
+        if len(current) != 1:
+            return None
+        related = all(link and (link.zcode == current[0].zcode or link.dsh is current[0].dsh) for link in links)
+        return current[0] if related else None
+
+    def find(self, name: str, twins: bool = False) -> Named:
+        """A session of either client. With `twins`, a title that a pair shares names the pair."""
         if name.startswith("sess_") and self.zcode.path.is_file() and name in self.database.sessions:
             return self.database.sessions[name]
         if name in self.dsh.by_id or os.path.isfile(name):
             return find_source(name, self.dsh)
+        if twins and (pair := self._pair_titled(name)):
+            return pair.zcode
         found: list[Named] = []
         with suppress(NotFound):
             found.append(find_source(name, self.dsh))
@@ -152,10 +170,9 @@ class Stores(ExitStack):
         first, last = found[0], found[-1]
         if isinstance(first, Source) and isinstance(last, Session) and last.id != name:
             other = self.stored(first)
-            link = self.link(ZCODE, last.id)
-            if not (link and link.dsh is other):
-                shown = other.id if other else name
-                raise ToolError(f'"{name}" fits {last.id} in ZCode and {shown} in DSH. Name one by its id.')
+            raise ToolError(
+                f'"{name}" fits {last.id} in ZCode and {other.id if other else name} in DSH. Name one by its id.'
+            )
         return last
 
     def stored(self, source: Source) -> Stored | None:

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-from dsh_format import VERSION
 from dsh_import import require_current
 from dsh_source import Source, stored_source
 from move_session import UNCHANGED, Outcome, Request, finish_dsh, finish_zcode, write_dsh, write_zcode
 from move_stores import Link, Named, Stores
-from session_compare import AHEAD, DIVERGED, IN_STEP, family_standing, paired_children, side, standing
+from session_compare import BEHIND, DIVERGED, IN_STEP, family_standing, paired_children, side, standing
 from session_errors import ToolError
 from session_fit import FIDELITY
 from session_json import Json
@@ -96,13 +95,11 @@ def sync_pair(stores: Stores, link: Link, choices: Choices) -> Outcome:
     found = family_standing(zcode, dsh)
     if found == IN_STEP:
         return in_step(stores, link, choices)
-    ahead = ZCODE if found == AHEAD else DSH
-    outdated = ahead == ZCODE and link.dsh.header.get("version") != VERSION
-    if choices.source and (found == DIVERGED or choices.source != ahead or outdated):
+    if choices.source:
         return _fresh_twin(stores, zcode if choices.source == ZCODE else dsh, choices)
     if found == DIVERGED:
         raise Diverged(zcode, dsh)
-    if ahead == DSH:
+    if found == BEHIND:
         return write_zcode(stores, dsh, choices.towards(ZCODE), zcode)
     require_current(link.dsh)
     return write_dsh(stores, zcode, choices.towards(DSH), dsh)

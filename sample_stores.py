@@ -36,7 +36,7 @@ class DshScript:
 
     def _id(self) -> str:
         self.out.time += 1000
-        return f"{self.header['id']}-{self.out.checker.next_seq}"
+        return f"{self.header['id']}-{self.out.checker.next_seq}-{self.out.time}"
 
     def message(self, *content: str | Json, kind: str = "user") -> Json:
         blocks = [text_block(item) if isinstance(item, str) else item for item in content]

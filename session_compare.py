@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
+from session_json import dumps
 from session_marks import LOCAL, digest
-from session_model import NOTE, Block, Call, Content, Conversation, Entry, Message, Step, is_news, progress
+from session_model import NOTE, Block, Call, Content, Conversation, Entry, Message, Step, is_news, one_line, progress
 
 IN_STEP, AHEAD, BEHIND, DIVERGED, NOT_MOVED = "in step", "ahead", "behind", "diverged", "not moved"
 
@@ -40,9 +41,10 @@ def side(one: Conversation, other: Conversation) -> Side:
             orphans.append(entry)
         elif entry.mark and _copied_from(entry, other):
             # A reply that was still streaming may have been discarded and retried. That is no rewind.
-            if LOCAL not in entry.mark.flags and not entry.mark.progress:
+            overwritten = other.origin is not None and other.origin.stamp > entry.mark.batch.stamp
+            if LOCAL not in entry.mark.flags and not entry.mark.progress and not overwritten:
                 orphans.append(entry)
-        elif entry.ref > synced:
+        elif entry.ref >= synced:  # One ZCode message can hold several steps.
             fresh.append(entry)
     carried = {
         entry.mark.progress.partition("-")[0]: entry.mark.progress
@@ -62,7 +64,10 @@ def _late(step: Step, carried: str) -> list[Entry]:
     for index, call in enumerate(made[: int(called)]):
         if int(waiting, 16) >> index & 1 and call.answered:
             outcome = "failed" if call.failed else "finished"
-            intro = f"[The interrupted {call.name} call above ({call.id}) has since {outcome}. Its result:]"
+            asked = call.raw or dumps(call.arguments)  # They may still have been streaming at the last sync.
+            intro = (
+                f"[The interrupted call above, {call.name} {one_line(asked, 300)}, has since {outcome}. Its result:]"
+            )
             content: Content = [intro, *call.result]
             found.append(Message(digest(f"{step.key} result {index}"), call.time, step.ref, kind=NOTE, content=content))
     more: list[Block] = []
@@ -101,9 +106,17 @@ def paired_children(one: Conversation, other: Conversation | None) -> list[tuple
     ]
 
 
+def lone_children(one: Conversation, other: Conversation) -> list[Conversation]:
+    """Subagents that have said something, and have no twin. An unreadable one of the other's may be that twin."""
+    if any(code == "child-not-moved" for _, code in other.changes):
+        return []
+    return [child for child, twin in paired_children(one, other) if not twin and any(map(is_news, child.entries))]
+
+
 def family_standing(one: Conversation, other: Conversation) -> str:
     """Of two sessions with their subagents, which can go on while their parent rests."""
     found = {standing(side(one, other), side(other, one))}
+    found.update([AHEAD] if lone_children(one, other) else [], [BEHIND] if lone_children(other, one) else [])
     return combined(found | {family_standing(child, twin) for child, twin in paired_children(one, other) if twin})
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 import session_marks
-from session_compare import paired_children, side
+from session_compare import lone_children, paired_children, side
 from session_fit import fit, tokens
 from session_marks import APPEND, NEW, Batch, digest
 from session_model import (
@@ -17,9 +17,11 @@ from session_model import (
     SUMMARY,
     Conversation,
     Entry,
+    Goal,
     Message,
     Reasoning,
     Step,
+    Todo,
     is_kind,
     messages,
     progress,
@@ -73,6 +75,21 @@ class Delivery:
     def batch_text(self) -> str:
         return self.batch.text()
 
+    def _newer(self, state: str) -> Conversation:
+        """Either side may have set its todos or its goal with no message to show for it, so the later one holds."""
+        if self.base is None:
+            return self.source
+        changed = self.source.state_times.get(state, -1) > self.base.state_times.get(state, -1)
+        return self.source if changed and self.twin else self.base
+
+    @property
+    def todos(self) -> list[Todo]:
+        return self._newer("todos").todos
+
+    @property
+    def goal(self) -> Goal | None:
+        return self._newer("goal").goal
+
     def mark(self, entry: Entry) -> str:
         flags = session_marks.LOCAL * entry.local + session_marks.REMINDER * is_kind(entry, REMINDER)
         carried = entry.amends or (progress(entry) if isinstance(entry, Step) and entry.unfinished else "")
@@ -94,9 +111,18 @@ class Planner:
     action: str = NEW
 
     def plan(
-        self, source: Conversation, target_id: str, cwd: str, base: Conversation | None = None, twin: bool = True
+        self,
+        source: Conversation,
+        target_id: str,
+        cwd: str,
+        base: Conversation | None = None,
+        twin: bool = True,
+        replaced: Conversation | None = None,
     ) -> Delivery:
-        """`base` is the session to add to; `twin` says whether it holds this same conversation. Uses `source` up."""
+        """Uses `source` up. `base` is the session to add to, and `twin` says whether it holds this same conversation.
+
+        `replaced` has the subagents that outlive a session that is being overwritten.
+        """
         end = tip(source.entries)
         batch = Batch(
             APPEND if base else self.action,
@@ -124,8 +150,9 @@ class Planner:
         delivery.keep_usage = self._cuts() == cuts and _usage_holds(delivery)
         if not delivery.keep_usage:
             self.report.count("usage-dropped", times=sum(step.usage is not None for step in steps(delivery.new)))
-        for child, other in paired_children(source, base):
-            if other or (child.entries and delivery.new):
+        lone = lone_children(source, base) if base and twin else []
+        for child, other in paired_children(source, base or replaced):
+            if other or child in lone or (child.entries and delivery.new):
                 child_id = other.id if other else self.child_id(f"{target_id}/{child.id}")
                 planned = self.plan(child, child_id, other.cwd if other else cwd, other)
                 delivery.children += [planned] if other or planned.new else []
@@ -172,6 +199,8 @@ def _merged(source: Conversation, base: Conversation, incoming: list[Entry]) -> 
         at, live = in_source.get(entry.key, (at, live))  # What only the target has shares the fate of what it follows.
         entry.live = entry.live and live
         (tail if entry.live and at > summary_at and not is_kind(entry, SUMMARY) else front).append(entry)
+    if all(entry.live for entry in incoming) and sum(entry.live for entry in existing) == len(base.live):
+        return existing + incoming  # It replaces nothing, and neither store can put a message in front of others.
     late = [entry for entry in incoming[:cut] if entry.live and entry.amends]
     return front + [entry for entry in incoming[: cut + 1] if entry not in late] + tail + late + incoming[cut + 1 :]
 

@@ -134,6 +134,7 @@ class Conversation:
     warnings: list[str] = field(default_factory=list)
     address: list[str] = field(default_factory=list)  # The words that name it on our command line, from anywhere.
     state_refs: dict[str, int] = field(default_factory=dict)  # Where "todos" and "goal" were last set, if known.
+    state_times: dict[str, int] = field(default_factory=dict)  # When they and a renamed "title" were.
     stored: Any = None  # What this client's writer needs in order to append.
 
     @property

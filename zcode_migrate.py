@@ -13,9 +13,9 @@ import zcode_snapshot
 from host_files import UNFINISHED, Progress, one_writer, publish, remove_empty
 from session_delivery import Delivery
 from session_errors import MISSHAPEN, ToolError
-from session_json import Json, dumps, loads, mend_surrogates
+from session_json import Json, dumps, loads, mend_surrogates, text_or
 from session_marks import Batch
-from session_model import PROMPT, Conversation, Entry, entry_text, messages
+from session_model import PROMPT, Conversation, Entry, Goal, entry_text, messages
 from session_names import derived_id
 from session_report import Report
 from zcode_common import Store, columns, insert, project_id, slug, transaction
@@ -152,24 +152,24 @@ def _write_family(
         builder = RowBuilder(delivery, out.store, selection.model, report)
         updated = max(entry.time for entry in delivery.new)
         if delivery.base:
-            builder.undo_record = _before(out, delivery.target_id)
+            builder.undo_record = _before(out, delivery, updated)
             out.db.execute(
                 "update session set time_updated = max(time_updated, ?) where id = ?", [updated, delivery.target_id]
             )
         else:
             _write_session(out.db, delivery, parent, selection, updated, report)
         _write_rows(out.db, delivery.target_id, builder)
-        if delivery.twin:
-            _write_state(out.db, delivery.target_id, delivery.source, delivery.base, updated, report)
+        _write_state(out.db, delivery, updated, report)
         yield builder
     for child in delivery.children:
         yield from _write_family(out, child, delivery.target_id, selection, report)
 
 
-def _before(out: Writing, session_id: str) -> Json:
+def _before(out: Writing, delivery: Delivery, time: int) -> Json:
     """What an append changes besides adding rows, so that undoing it needs no snapshot."""
-    before: Json = {"time_updated": _session_row(out.db, session_id)["time_updated"]}
-    for table in STATE_TABLES:
+    session_id, row = delivery.target_id, _session_row(out.db, delivery.target_id)
+    before: Json = {"time_updated": row["time_updated"], "revert": text_or(row.get("revert")), "state_time": time}
+    for table in _changed_state(delivery):
         if columns(out.db, table):
             before[table] = [
                 dict(row) for row in out.db.execute(f"select * from {table} where session_id = ?", [session_id])
@@ -236,21 +236,29 @@ def _write_rows(db: sqlite3.Connection, session_id: str, builder: RowBuilder) ->
         db.executemany(f"insert into part (id, message_id, session_id, {names}) values (?, ?, ?, {slots})", parts)
 
 
-def _write_state(
-    db: sqlite3.Connection, session_id: str, source: Conversation, base: Conversation | None, time: int, report: Report
-) -> None:
+def _changed_state(delivery: Delivery) -> list[str]:
+    """The tables whose rows this delivery replaces."""
+    base, goal = delivery.base, _goal(delivery)
+    todos_differ = [todo[:2] for todo in delivery.todos] != [todo[:2] for todo in (base.todos if base else [])]
+    return ["todo"] * todos_differ + ["session_target"] * (goal != (base.goal if base else None))
+
+
+def _goal(delivery: Delivery) -> Goal | None:
+    goal = delivery.goal
+    return goal._replace(status="paused") if goal and goal.status == "blocked" else goal
+
+
+def _write_state(db: sqlite3.Connection, delivery: Delivery, time: int, report: Report) -> None:
+    session_id, base, goal, changed = delivery.target_id, delivery.base, _goal(delivery), _changed_state(delivery)
     common = {"session_id": session_id, "time_created": time, "time_updated": time}
     had = base.todos if base else []
-    if [todo[:2] for todo in source.todos] != [todo[:2] for todo in had] and columns(db, "todo"):
+    if "todo" in changed and columns(db, "todo"):
         priorities = {todo.content: todo.priority for todo in had}  # DSH has none, so keep those set in ZCode.
         db.execute("delete from todo where session_id = ?", [session_id])
-        for position, todo in enumerate(source.todos):
+        for position, todo in enumerate(delivery.todos):
             values = {"content": report.mended(todo.content), "priority": priorities.get(todo.content, todo.priority)}
             insert(db, "todo", {**common, **values, "status": todo.status, "position": position})
-    goal = source.goal and source.goal._replace(
-        status="paused" if source.goal.status == "blocked" else source.goal.status
-    )
-    if goal == (base.goal if base else None):
+    if "session_target" not in changed:
         return
     if not columns(db, "session_target"):
         report.warn("This version of ZCode has no goals, so the session's goal was left out.")

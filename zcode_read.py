@@ -36,7 +36,7 @@ from zcode_common import METADATA_KEY, Store, columns, read_only, row_json
 from zcode_parts import RowReader, ours
 
 LISTED_TYPES = ("interactive", "fork", "workflow_parent")
-_MOVED_CHILDREN = ("subagent_child", "workflow_child", "nested_workflow_child")
+MOVED_CHILDREN = ("subagent_child", "workflow_child", "nested_workflow_child")
 _GOAL_STATES = {"active": "active", "complete": "complete"}
 
 
@@ -185,10 +185,13 @@ class Database:
                 f"`dsh2zcode verify {session_id}` names the fault. Nothing was written."
             ) from None
 
+    def revert_text(self, session_id: str) -> str:
+        row = self.db.execute("select * from session where id = ?", [session_id]).fetchone()
+        return str(dict(row or {}).get("revert") or "")
+
     def _revert(self, session: Session) -> Json:
         with suppress(*MISSHAPEN):
-            row = dict(self.db.execute("select * from session where id = ?", [session.id]).fetchone())
-            revert = object_or_empty(row_json(row.get("revert") or "{}"))
+            revert = object_or_empty(row_json(self.revert_text(session.id) or "{}"))
             names = [
                 revert.get(key) or "" for key in ("targetMessageID", "branchCutAfterMessageID", "createdMessageID")
             ]
@@ -220,7 +223,7 @@ class Database:
         conversation.title = conversation.title or default_title(conversation.entries)
         self._read_state(conversation, len(rows) + 1)
         for child in self.children(session.id) if children else ():
-            if child.kind in _MOVED_CHILDREN and len(above) < MAX_CHILD_DEPTH and child.id not in (*above, session.id):
+            if child.kind in MOVED_CHILDREN and len(above) < MAX_CHILD_DEPTH and child.id not in (*above, session.id):
                 try:
                     conversation.children.append(self.read(child, True, (*above, session.id)))
                     continue
@@ -237,8 +240,12 @@ class Database:
     def _read_state(self, conversation: Conversation, end: int) -> None:
         for row in sorted(self.rows_of("todo", conversation.id), key=lambda row: whole(row["position"])):
             status = row["status"] if row["status"] in ("in_progress", "completed") else "pending"
+            conversation.state_times["todos"] = max(
+                whole(row["time_updated"]), conversation.state_times.get("todos", 0)
+            )
             conversation.todos.append(Todo(str(row["content"]), status, str(row["priority"])))
         for row in self.rows_of("session_target", conversation.id):
+            conversation.state_times["goal"] = whole(row["time_updated"])
             conversation.goal = Goal(str(row["objective"]), _GOAL_STATES.get(row["status"], "paused"))
         for row in self.rows_of("session_input", conversation.id):
             if row.get("status") == "admitted":

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import zcode_snapshot
 from session_errors import MISSHAPEN, ToolError
-from session_json import Json, object_or_empty
+from session_json import Json, object_or_empty, text_or, whole
 from session_marks import APPEND, Batch, own_batch
 from session_model import is_news
 from zcode_common import ARTIFACT_SCHEME, METADATA_KEY, Artifacts, Store, columns, insert, quoted, read_only, row_json
@@ -77,7 +77,11 @@ def plan(database: Database, root: Session) -> list[Removal]:
                 if own_batch(mine.get("mark"), session.id) == batch:
                     removal.messages.append(name)
                     removal.before, end = removal.before or object_or_empty(mine.get("before")), number
-        removal.continued = _continued(database, session, end)
+        if removal.whole:  # A side chat or a subagent of the user's would lose its parent.
+            removal.continued = any(last.get(child) is None for child in database.children(session.id))
+        else:
+            removal.continued = database.revert_text(session.id) != text_or(removal.before.get("revert"))
+        removal.continued |= _continued(database, session, end)
         if removal.continued and not removal.whole:  # What follows answers these rows, and cites them.
             names = [row[0] for row in database.messages(session.id, "id")]
             removal.messages = names[names.index(removal.messages[0]) :]
@@ -152,8 +156,13 @@ def _cut(out: Writing, removal: Removal) -> None:
         db.execute("delete from input_history where instr(id, ?) = 1", [history_prefix(removal.batch)])
     if type(before.get("time_updated")) is int:
         db.execute("update session set time_updated = ? where id = ?", [before["time_updated"], name])
+    if "revert" in columns(db, "session"):  # A later rewind cites rows that are going, and would hide all new ones.
+        db.execute("update session set revert = ? where id = ?", [text_or(before.get("revert")) or None, name])
     for table in STATE_TABLES:
         if type(before.get(table)) is list and columns(db, table):
+            later = f"select 1 from {table} where session_id = ? and time_updated > ?"
+            if not removal.continued and db.execute(later, [name, whole(before.get("state_time"))]).fetchone():
+                continue  # The user has set it since.
             db.execute(f"delete from {table} where session_id = ?", [name])
             for row in before[table]:
                 insert(db, table, {**object_or_empty(row), "session_id": name})
@@ -171,6 +180,17 @@ class Restore:
     continued: bool  # It has conversation that is neither in the snapshot nor from us.
 
 
+def _differs(now: Database, then: Database, session: Session) -> bool:
+    """Whether a session has conversation that is neither in the snapshot nor ours, be it only a late result."""
+    try:
+        conversation = now.read(session, children=False)
+        news = [row.id for row in conversation.stored.rows if any(is_news(one) and not one.mark for one in row.entries)]
+        changed = any(now.parts(session.id, name) != then.parts(session.id, name) for name in news)
+    except (ToolError, ValueError):
+        return True
+    return changed or any(code == "queued-prompt" for _, code in conversation.changes)
+
+
 def plan_restore(database: Database, snapshot: Path, name: str) -> Restore:
     with Store(snapshot / zcode_snapshot.DB_NAME).reading() as db:
         then = Database(Store(snapshot / zcode_snapshot.DB_NAME), db)
@@ -185,16 +205,9 @@ def plan_restore(database: Database, snapshot: Path, name: str) -> Restore:
                 f"{root.id} is not in {snapshot.name}, and zcode-tool did not make it. Name a later snapshot."
             )
         family = list({session.id: None for source in (then, database) for session in _family(source, root)})
-        continued = False
-        for session in (database.sessions[name] for name in family if name in database.sessions):
-            known = {row[0] for row in then.messages(session.id, "id")}
-            try:
-                rows = database.read(session, children=False).stored.rows
-                continued |= any(
-                    is_news(entry) and not entry.mark for row in rows if row.id not in known for entry in row.entries
-                )
-            except ToolError:
-                continued = True
+        continued = any(
+            _differs(database, then, database.sessions[name]) for name in family if name in database.sessions
+        )
         return Restore(snapshot, family, root.id in then.sessions, continued)
 
 

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 from session_errors import MISSHAPEN, ToolError
 from session_json import SURROGATE, Json, dumps, is_count, object_or_empty
-from zcode_common import columns, project_id, read_only, row_json
+from zcode_common import ARTIFACT_SCHEME, Artifacts, columns, project_id, read_only, row_json
 from zcode_read import LISTED_TYPES, Database, Session
 
 _SHOWN = ("visible", "hidden")
@@ -144,6 +145,7 @@ def _cited(data: Json, parts: list[Any]) -> Iterator[str]:
 def verify(database: Database, session: Session) -> tuple[list[str], list[str]]:
     """Faults, and notes that are not faults. Reads this session alone."""
     faults, notes, seen, places = [], [], set(), []
+    artifacts = Artifacts(database.store)
     wanted = f"id, {'sequence' if database.sequenced else 'null'}, data"
     for number, (name, place, text) in enumerate(database.messages(session.id, wanted), 1):
         seen.add(name)
@@ -158,6 +160,12 @@ def verify(database: Database, session: Session) -> tuple[list[str], list[str]]:
                 found.append("a user message lacks the model that this version of ZCode needs")
             if SURROGATE.search(dumps([data, parts])):
                 found.append("it holds half of a surrogate pair, which providers reject")
+            files = [
+                file for part in parts for file in [part, *object_or_empty(part.get("state")).get("attachments", ())]
+            ]
+            uris = [file["url"] for file in files if file["type"] == "file" and file["url"].startswith(ARTIFACT_SCHEME)]
+            if not all(map(artifacts.find, uris)):
+                notes.append(f"message {number}: an attachment's file is missing, so the model gets only its name")
             tools = [part for part in parts if part["type"] == "tool"]
             if len({part["callID"] for part in tools}) < len(tools):
                 notes.append(f"message {number}: two calls share an id, so ZCode replays only the last")
@@ -166,6 +174,10 @@ def verify(database: Database, session: Session) -> tuple[list[str], list[str]]:
         except (ToolError, *MISSHAPEN):
             found = ["it or one of its parts is not the JSON that ZCode writes"]
         faults += [f"message {number} ({name}): {fault}" for fault in found]
+    with suppress(*MISSHAPEN):
+        cursor = row_json(database.revert_text(session.id))["branchCutAfterMessageID"]
+        if cursor not in seen:
+            faults.append(f"its rewind cites {cursor}, which is gone, so ZCode replays no later message")
     if len(set(places)) < len(places):
         faults.append("two messages have one sequence number, so their order is in doubt")
     owners = database.db.execute("select distinct message_id from part where session_id = ?", [session.id])
@@ -179,6 +191,8 @@ def verify(database: Database, session: Session) -> tuple[list[str], list[str]]:
         faults.append("the session is deleted, so ZCode will not resume it")
     elif not database.store.index.is_file():
         notes.append("there is no desktop task index here; the ZCode CLI needs none")
+    elif session.id not in database.index_rows and not database.origin(session.id):
+        notes.append("it has no row in the desktop's task index yet; ZCode adds one when it opens that workspace")
     elif session.kind in LISTED_TYPES:
         faults += _index_faults(database, session)
     return faults, notes

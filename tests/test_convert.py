@@ -457,3 +457,9 @@ def test_verify_finds_what_the_desktop_would_reject(world, simple, damage, fault
     world.sql(damage)
     result = world.run("dsh2zcode", "verify", name)
     assert result.code == 1 and fault in result.out
+
+
+def test_purge_refuses_to_drop_a_result_that_came_after_the_snapshot(world, simple):
+    world.convert(simple)
+    world.sql("update part set data = json_set(data, '$.text', 'Hello, and more') where session_id = 'sess_own'")
+    assert "--force" in world.refused("dsh2zcode", "rollback", "sess_own", "--purge", "latest")

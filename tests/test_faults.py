@@ -101,13 +101,13 @@ WAYS = ["export", "convert", "sync to dsh", "sync to zcode", "overwrite"]
 @pytest.mark.parametrize("name", [*WAYS, *(f"undo {way}" for way in WAYS), "repair"])
 def test_stopping_at_any_stage_loses_nothing_and_a_rerun_finishes(world, tmp_path_factory, name, how):
     words, saved = scenario(world, name), tmp_path_factory.mktemp("saved") / "stores"
-    shutil.copytree(long_path(world.folder), long_path(saved))
+    shutil.copytree(long_path(world.folder), long_path(saved), copy_function=shutil.copyfile)
     before = sessions(world)
     world.ok(*words)
     after, files = sessions(world), remains(world)
     for stage in itertools.count(1):
         shutil.rmtree(long_path(world.folder))
-        shutil.copytree(long_path(saved), long_path(world.folder))
+        shutil.copytree(long_path(saved), long_path(world.folder), copy_function=shutil.copyfile)
         code = stopped(how, stage, world.words(*words))
         if code == stopper.FINISHED:
             break

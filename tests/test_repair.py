@@ -143,7 +143,7 @@ def test_salvage_moves_what_precedes_damage_and_says_what_is_lost(world, rows, n
 def misplace(world, rows, kind):
     path = world.log("session-a")
     if kind == "copy":
-        shutil.copytree(path.parent, path.parent.with_name("session-a copy"))
+        shutil.copytree(path.parent, path.parent.with_name("session-a copy"), copy_function=shutil.copyfile)
     elif kind == "other project":
         world.write_log([{**rows[0], "cwd": str(world.folder)}, *rows[1:-9]])
     elif kind == "plain beside":

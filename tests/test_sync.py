@@ -161,7 +161,7 @@ def test_a_dsh_call_that_was_running_at_the_sync(world, outcome):
             script.reply("It is live.")
     assert world.ok("sync", name, "--commit")["action"] == ("unchanged" if outcome == "recovery" else "appended")
     everything = json.dumps(world.replay(name))
-    assert everything.count("./deploy") == 1 and everything.count("deployed!") == everything.count("It is live.") == (
+    assert everything.count('"call"') == 1 and everything.count("deployed!") == everything.count("It is live.") == (
         outcome == "result"
     )
     assert statuses(world) == ["in step"] * 2
@@ -224,3 +224,95 @@ def test_fidelity_holds_across_syncs_without_touching_what_is_there(world, twin)
     grow(world, "sess_own", "back again")
     world.ok("sync", twin, "--commit")
     assert said(world, twin) == said(world, "sess_own") and said(world, twin)[:2] == ["DSH's own summary", "Task 24"]
+
+
+def test_undoing_a_sync_that_was_since_rewound_restores_the_branch(world, twin):
+    grow(world, twin, "regretted")
+    world.ok("sync", twin, "--commit")
+    with world.session("sess_own") as session:
+        session.rewind(session.messages[2])
+    assert "--force" in world.refused("dsh2zcode", "rollback", "sess_own")
+    world.ok("dsh2zcode", "rollback", "sess_own", "--force")
+    grow(world, "sess_own", "later")
+    assert [item[1] for item in zcode_replay.replay(world.zcode, "sess_own")][2:] == ["later", "re: later"]
+
+
+def test_rewinding_the_end_of_an_import_shows_in_the_lists(world):
+    with world.script("session-a") as script:
+        for number in range(3):
+            script.prompt(f"turn {number}")
+    name = world.convert("session-a")
+    with world.session(name) as session:
+        session.rewind(session.messages[-1])
+    assert world.ok("dsh2zcode", "list")[0]["sync"] == "diverged"
+
+
+def test_a_goal_and_todos_set_on_the_receiving_side_survive_a_sync_and_its_undo(world, twin):
+    with world.session("sess_own") as session:
+        session.todos(("Mine", "pending"))
+    grow(world, twin, "next")
+    world.ok("sync", twin, "--commit")
+    world.sql("insert into session_target values ('sess_own', 't', 'My goal', 'active', 0, 0, 1, 4000000000000)")
+    world.ok("dsh2zcode", "rollback", "sess_own")
+    assert (world.read("sess_own").todos[0].content, world.read("sess_own").goal.objective) == ("Mine", "My goal")
+
+
+def test_a_rename_after_a_sync_is_not_cut_off_unasked(world, twin):
+    grow(world, "sess_own", "next")
+    world.ok("sync", twin, "--commit")
+    with world.continuing(twin) as script:
+        script.out.time += 1000
+        script.title("Renamed")
+    assert "--force" in world.refused("zcode2dsh", "rollback", twin)
+
+
+def test_a_later_round_of_a_streaming_reply_arrives(world, twin):
+    served = {**tool("WebSearch", {"query": "tea"}, "found", call_id="w"), "metadata": {"providerExecuted": True}}
+    with world.session("sess_own") as session:
+        step = session.reply("Looking", served, time={"created": session.time + 1000})
+    world.ok("sync", twin, "--commit")
+    late = json.dumps({"type": "text", "text": "The answer", "blockIndex": 2})
+    world.sql("insert into part values ('late', ?, 'sess_own', 1, 1, ?, 2)", step, late)
+    world.ok("sync", twin, "--commit")
+    assert said(world, twin)[2:] == ["Looking", "The answer"]
+
+
+def test_a_summary_that_replaces_nothing_is_added_at_the_end(world, twin):
+    with world.session("sess_own") as session:
+        session.compact("Summary", session.messages[0])
+    world.ok("sync", twin, "--commit")
+    assert said(world, twin) == ["Hello", "Hello to you", "Summary"]
+
+
+def test_a_twin_whose_directory_is_gone_is_told_and_from_makes_a_usable_one(world):
+    with world.script("session-a", "Far", cwd=world.cwd + "-gone") as script:
+        script.prompt("hello")
+    name = world.convert("session-a", "--cwd", world.cwd)
+    grow(world, name, "next")
+    assert "cannot run a turn" in world.ok("sync", name)["report"]["warnings"][0]
+    fresh = world.ok("sync", name, "--from", "zcode", "--commit")
+    assert fresh["cwd"] == world.cwd and world.ok("sync", "Far")["target_id"] == fresh["target_id"]
+
+
+def test_a_subagent_that_was_empty_at_the_move_follows_later(world):
+    with world.session("sess_subagent_a", "Child", parent_id="sess_own", task_type="subagent_child"):
+        pass
+    twin = world.export("sess_own")
+    assert statuses(world) == ["in step"] * 2
+    grow(world, "sess_subagent_a", "late")
+    assert statuses(world) == ["ahead", "behind"] and world.ok("sync", "--all", "--commit")["written"] == 1
+    assert entry_text(world.read(twin).children[0].entries[0]) == "late" and statuses(world) == ["in step"] * 2
+
+
+def test_overwriting_a_twin_neither_doubles_its_subagents_nor_looks_like_a_rewind(world, twin):
+    with world.script("native-child", origin="subagent", parentSession=twin, delegationDepth=1) as script:
+        script.prompt("help")
+    grow(world, twin, "next")
+    assert "only in the backup" in world.ok("zcode2dsh", "export", "sess_own", "--overwrite")["report"]["warnings"][0]
+    world.ok("sync", twin, "--commit")
+    with world.session("sess_own") as session:
+        session.compact("Summary")
+    world.export("sess_own", "--overwrite", "--live-only")
+    assert [child.id for child in world.read(twin).children] == ["native-child"]
+    grow(world, twin, "again")
+    assert world.ok("sync", twin, "--commit")["action"] == "appended"

@@ -124,6 +124,11 @@ def recall(args: Namespace) -> int:
             "matches": [dict(zip(("seq", "kind", "text"), found[index])) for index in chosen[0]],
         }
     pages = chosen[1]
+    if any(code == "salvage-lost" for _, code in conversation.changes):
+        data["readable_until"] = conversation.stored.events
+        text += (
+            f"\n[The log is damaged from seq {conversation.stored.events} on, and --search does not reach past that.]"
+        )
     if pages > 1:
         text += f"\n[Page {args.page} of {pages}." + (
             f" Add --page {args.page + 1} for the next.]" if args.page < pages else "]"

@@ -9,7 +9,7 @@ from pathlib import Path
 import dsh_html
 import dsh_repair
 from cmd_output import Progress, command, show
-from dsh_findings import Finding
+from dsh_findings import STORE, Finding
 from dsh_format import name_version
 from dsh_repair import Repair
 from dsh_scan import WITH_FLAG, YES, logs_in, scan_log, store_of
@@ -55,7 +55,9 @@ def _summary(scan: Scan) -> str:
     damaged = _damaged(scan)
     mendable = sum(scan[name][0].repair != "no" for name in damaged)
     verdict = f"{len(damaged)} damaged, of which {mendable} can be mended" if damaged else "no damage"
-    return f"{counted(len(scan), 'log')} scanned: {verdict}."
+    homeless = sum(any(finding.code == "missing-directory" for finding in findings) for findings in scan.values())
+    remark = f" {homeless} cannot run a turn without the project's folder." if homeless else ""
+    return f"{counted(len(scan), 'log')} scanned: {verdict}.{remark}"
 
 
 def _scan_lines(scan: Scan) -> Iterator[str]:
@@ -109,9 +111,9 @@ def _repair_lines(repair: Repair) -> Iterator[str]:
         yield f"Left as it is: there is no lossless repair for {', '.join(codes)}."
         if codes == ["unanswered-call"]:
             yield "--stand-in gives such a call a result that is marked as a stand-in."
-        elif codes == ["duplicate-id"]:
-            yield "`dsh scan` shows which copy is the stray. If each holds work of its own, move one out of the store."
-        else:
+        elif all(finding.effect == STORE for finding in repair.remaining):
+            yield "Another log has this id. If `dsh scan` cannot mend that one either, move one out of the store."
+        elif repair.session:
             yield "`dsh2zcode convert --salvage` can still move what precedes the damage."
     elif not repair.fixes:
         yield "Nothing to mend."
@@ -119,7 +121,7 @@ def _repair_lines(repair: Repair) -> Iterator[str]:
         fixes = ", ".join(f"{code} ({count})" for code, count in repair.fixes.items())
         yield f"{'Mended' if repair.backup else 'Would mend'}: {fixes}"
         if repair.target is None:
-            yield "The session has a log in its proper place, so this one is only set aside, as its backup."
+            yield "Another log of this session has every event of this one, so it is only set aside, as its backup."
         elif repair.target != repair.path:
             yield f"Its proper place is {shown(repair.target)}"
         if repair.backup:

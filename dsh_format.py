@@ -6,6 +6,7 @@ import codecs
 import io
 import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import IO, Any, NamedTuple
@@ -142,6 +143,27 @@ def _within_limit(chunks: Iterator[bytes], again: Callable[[], Iterator[bytes]],
         yield chunk
 
 
+def check_tail(data: bytes, frames: Frames, offset: int = 0) -> None:
+    """Raise if what follows the whole frames is anything but a write that was cut short."""
+    start = at = frames.end
+    if start < len(data) and not frames.torn:
+        if start + offset and data.count(0, start) == len(data) - start:
+            raise Damage("zero-padding", f"zeros follow the last frame, from byte {start + offset}")
+        raise Damage("bad-frame", f"what starts at byte {start + offset} is not a zstd frame")
+    for _ in range(20):  # One flipped bit can make a frame in the middle seem to run past the end of the file.
+        if (at := data.find(MAGIC, at + 1)) < 0:
+            return
+        with suppress(zstandard.ZstdError):
+            ends = find_frames(data[at : at + 4 * MIB]).ends
+            if ends and any(unpack(data[at : at + ends[0]])):
+                raise Damage(
+                    "corrupt-frame",
+                    f"the frame at byte {start + offset} is corrupt, and whole frames follow it. Do not open it "
+                    "in DSH, "
+                    "which would take this for a torn tail and cut them off",
+                )
+
+
 class LineSplitter:
     """Cuts at the newline byte alone: U+2028 and U+0085 occur raw inside strings."""
 
@@ -224,6 +246,7 @@ class Log:
         start = self.frames.end
         if splitter.rest:
             raise Damage("torn-record", "the last whole frame ends in the middle of a line")
+        check_tail(self.data, self.frames)
         if self.frames.torn and start:
             self.torn = True
             try:
@@ -231,10 +254,6 @@ class Log:
                     yield from splitter.feed(chunk)
             except zstandard.ZstdError:
                 pass
-        elif start < len(view) and not self.frames.torn:
-            if start and self.data.count(0, start) == len(view) - start:
-                raise Damage("zero-padding", f"zeros follow the last frame, from byte {start}")
-            raise Damage("bad-frame", f"what starts at byte {start} is not a zstd frame")
 
     def _checked_chunks(self) -> Iterator[bytes]:
         """Decode runs of frames at full speed, yielding nothing of a small frame until its checksum has passed."""

@@ -28,14 +28,19 @@ def _version(draft: Draft) -> int:
     return int((draft.header or {})["version"])
 
 
-def _made_by_recovery(event: Json) -> bool:
+def _made_by_recovery(event: Json, before: list[Row]) -> bool:
     """What DSH writes when it takes a session for crashed. If it was wrong, the real events reuse the seqs."""
     kind, data = event["type"], event["data"]
     if kind == "tool/result":
         return object_or_empty(data.get("error")).get("code") in STAND_IN_CODES
     if kind == "turn/end":
         return bool(data["reason"]["kind"] == "interrupted")
-    return kind == "step/end" or kind in _ON_OPENING or (kind == "session/end-seed" and not data)
+    if kind in _ON_OPENING:  # Unless it changes the setting, which would be the user's doing.
+        earlier = (
+            row.value for row in reversed(before) if row.value["type"] == kind and row.value["seq"] < event["seq"]
+        )
+        return bool(next(earlier, event)["data"] == data)
+    return kind == "step/end" or (kind == "session/end-seed" and not data)
 
 
 def _drop_doubles(draft: Draft) -> None:
@@ -48,11 +53,11 @@ def _drop_doubles(draft: Draft) -> None:
             seq = event["seq"]
             if seq < due and seq in place:
                 rivals = kept[place[seq] : place[seq] + 100]
-                stale = len(rivals) < 100 and all(_made_by_recovery(rival.value) for rival in rivals)
+                stale = len(rivals) < 100 and all(_made_by_recovery(rival.value, kept) for rival in rivals)
                 stale = stale and any(
                     rival.value["type"] in ("session/end-seed", "turn/end", "tool/result") for rival in rivals
                 )
-                if rivals[0].value == row.value or (not stale and _made_by_recovery(event)):
+                if rivals[0].value == row.value or (not stale and _made_by_recovery(event, kept)):
                     draft.fixes["seq-backwards"] += 1
                     continue
                 if stale:
@@ -261,7 +266,8 @@ def mend_for_reading(draft: Draft) -> None:
     _drop_doubles(draft)
     _mend_fields(draft)
     _mend_message_ids(draft)
-    _mend_call_ids(draft)
+    if _version(draft) >= 3:  # Before that, the id is also in streamed chunks, which DSH's upgrade checks.
+        _mend_call_ids(draft)
     _follow_originals(draft)
 
 

@@ -41,7 +41,6 @@ from session_model import (
     calls,
     content_text,
     default_title,
-    one_line,
     settle,
     steps,
     tip,
@@ -96,6 +95,7 @@ class Reader:
         self._inbox: dict[str, list[Any]] = {"next-turn": [], "next-step": []}
         self._children: list[tuple[str, str, list[Call]]] = []
         self._cwd = self._label = ""
+        self._spliced = 0
         self._new_turn, self._offloads = True, False
         self._handlers: dict[str, Callable[[Json, Json], object]] = {
             "turn/start": self._turn_start,
@@ -306,6 +306,7 @@ class Reader:
 
     def _splice(self, event: Json, data: Json) -> None:
         start = data["start"]
+        self._spliced = event["seq"] if data["inserted"] else self._spliced
         self._inbox[data["target"]][start : start + (data.get("removedCount") or 0)] = data["inserted"]
 
     def _todos(self, event: Json, data: Json) -> None:
@@ -346,8 +347,7 @@ class Reader:
         for queued in self.facts.queued:
             conversation.changes.append((self.facts.events, "queued-prompt"))
             with suppress(*MISSHAPEN):
-                words = one_line(" ".join(block.get("text", "") for block in queued["content"]), 200)
-                conversation.warnings.append(f'Still queued in DSH, and not moved: "{words}"')
+                conversation.note_queued(self._spliced, " ".join(block.get("text", "") for block in queued["content"]))
         conversation.title = self._label or conversation.title or default_title(conversation.entries)
         return conversation
 

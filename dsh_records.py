@@ -70,9 +70,9 @@ class Records:
         need(sound, "bad-title", "it cites something other than distinct earlier prompts")
 
     def _title(self, event: Json, data: Json) -> None:
-        self.title = data["title"]
+        self.title = data.get("title", "")
         self._cited_prompts(event, data)
-        by_user = data["source"]["kind"] == "user"
+        by_user = data["source"].get("kind") == "user"
         need(by_user == (not data["messageSeqs"]), "bad-title", "only a title set by the user cites no prompt")
 
     def _end_seed(self, event: Json, data: Json) -> None:
@@ -83,6 +83,7 @@ class Records:
             self.deferred.clear()
 
     def _delivery(self, event: Json, data: Json) -> None:
+        need(is_count(data.get("sessionFormatVersion", 0)), "delivery-marker", "it names no format version")
         if data.get("sessionFormatVersion", 0) == VERSION == self._header["version"]:
             before = is_count(data["throughSeq"]) and data["throughSeq"] < event["seq"]
             need(before, "delivery-marker", "it confirms events that come after it")
@@ -90,7 +91,8 @@ class Records:
                 self.deferred.append((event["seq"], Damage("delivery-marker", "it names another session")))
 
     def _splice(self, event: Json, data: Json) -> None:
-        queue, start, removed = self._inbox.get(data["target"]), data["start"], data.get("removedCount") or 0
+        queue, start, removed = self._inbox.get(data["target"]), data["start"], data.get("removedCount")
+        removed = 0 if removed is None else removed
         if queue is None or not (is_count(start) and is_count(removed) and start + removed <= len(queue)):
             raise Damage("bad-inbox", "the splice does not fit the queue")
         queue[start : start + removed] = added = [message.get("id") for message in data["inserted"]]
@@ -111,7 +113,7 @@ class Records:
         self.goal = data if "goal" in data else None
 
     def _directory(self, event: Json, data: Json) -> None:
-        self.cwd = data["cwd"]
+        self.cwd = data.get("cwd")
 
     def _retry(self, event: Json, data: Json) -> None:
         life, place = self._life, repr([data.get(key) for key in ("turn", "step", "provider", "policyKey")])

@@ -13,7 +13,7 @@ from pathlib import Path
 from dsh_findings import Finding
 from dsh_format import name_version
 from dsh_import import backup_path, fingerprint, session_lock
-from dsh_scan import images_of, is_older_copy, mended, placement, proper_path
+from dsh_scan import images_of, mended, place, placement
 from dsh_sidebar import forget_title, refresh_title
 from dsh_source import file_source
 from dsh_store import Store
@@ -36,6 +36,7 @@ class Repair:
     session: str = ""
     data: bytes = b""
     target: Path | None = None  # None if this is a stray copy, which is only set aside.
+    displaces: tuple[int, int] | None = None  # A shorter log that is at the target now.
     backup: Path | None = None
 
     def to_json(self) -> Json:
@@ -64,15 +65,9 @@ def plan(path: Path, store: Store | None, stand_ins: bool) -> Repair:
         return repair
     codes = {finding.code for finding in placed}
     if store and checker and codes:
-        proper = proper_path(store, checker.header)
-        if codes != {"duplicate-id"}:
-            taken = proper.exists() or ("wrong-folder" in codes and "duplicate-id" in codes)
-            repair.target = None if taken else proper
-        elif is_older_copy(store, path, checker.header):
-            repair.target = None
-        else:  # Either the other one is the stray, or they are two real histories.
-            repair.remaining, codes = placed, set()
-        repair.fixes = dict.fromkeys(sorted(codes), 1)
+        sound, repair.target = place(store, path, checker.header, placed)
+        repair.remaining, repair.fixes = ([], dict.fromkeys(sorted(codes), 1)) if sound else (placed, {})
+        repair.displaces = fingerprint(repair.target) if repair.target and repair.target != path else None
     if repair.target:
         plain = repair.target.suffix != ".zstd" if store and codes else log.plain
         draft, repair.data, left = mended(log, images, stand_ins, plain)
@@ -87,11 +82,11 @@ def apply(repair: Repair, stamp: int) -> None:
         for folder in dict.fromkeys([path.parent, (target or path).parent]):
             make_folder(folder)
             stack.enter_context(session_lock(folder))
-        if fingerprint(path) != repair.seen or (target and target != path and target.exists()):
+        if fingerprint(path) != repair.seen or (target and target != path and fingerprint(target) != repair.displaces):
             raise ToolError(f"{shown(path)} changed while it was being checked, so it is left alone. Run this again.")
         backup = backup_path(path, stamp)
-        if target == path:
-            publish(backup, file_chunks(path))
+        if target and target.exists():
+            publish(backup_path(target, stamp), file_chunks(target))
         cached = store and name_version(path.name) is not None and store.title_cache(repair.session).exists()
         if store and target and cached:  # It holds seqs, and DSH would trust it whatever the log now says.
             forget_title(store, repair.session)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from dsh_draft import Draft
 from dsh_findings import STORE, Finding
@@ -14,7 +15,7 @@ from dsh_store import Store
 from dsh_validate import ImageBytes, check_log
 from host_files import shown
 from session_errors import ToolError
-from session_json import Json, text_or
+from session_json import Json, loads, text_or
 
 YES, WITH_FLAG = "yes", "--stand-in"
 
@@ -99,30 +100,59 @@ def scan_log(path: Path, store: Store | None) -> list[Finding]:
         finding.session, finding.file = header["id"] if header else path.parent.name, log.name
         if finding.is_damage:  # `repair` publishes only a log that is whole, so one answer holds for all its faults.
             finding.repair = verdict
-    if (
-        store
-        and header
-        and [finding.code for finding in placed] == ["duplicate-id"]
-        and not is_older_copy(store, path, header)
-    ):
-        rivals = store.namesakes(header["id"], path.parent)
-        if any(
-            placement(store, other.path, other.header)[0].code != "duplicate-id"
-            or is_older_copy(store, other.path, header)
-            for other in rivals
-        ):
+    if store and header and placed and not place(store, path, header, placed).sound:
+        if [finding.code for finding in placed] == ["duplicate-id"] and _rival_gives_way(store, path, header):
             return findings  # The other one is the stray, and is reported.
-        placed[0].repair = "no"
+        for finding in placed:
+            finding.repair = "no"
     return sorted(placed + findings, key=lambda finding: finding.effect != STORE)
 
 
-def is_older_copy(store: Store, path: Path, header: Json) -> bool:
-    """Whether another folder has every event of this log. Of two equal ones, the later path counts as the copy."""
-    with suppress(ToolError):
-        mine = list(Log.at(path).lines())[1:]
-        for other in store.namesakes(header["id"], path.parent):
-            theirs = list(Log.at(other.path).lines())[1:]
-            well_placed = other.header.get("id") and other.path == proper_path(store, other.header)
-            if well_placed and theirs[: len(mine)] == mine and (len(theirs) > len(mine) or other.path < path):
-                return True
+class Place(NamedTuple):
+    sound: bool  # False if another log of this session has events that this one lacks, and the other way round.
+    target: Path | None = None  # None if it is only a copy, to be set aside.
+
+
+def _events(path: Path) -> tuple[list[bytes], bool]:
+    """The event lines that can be read, and whether that is all of them."""
+    lines: list[bytes] = []
+    try:
+        for line in Log.at(path).lines():
+            lines.append(line)
+    except (ToolError, OSError):
+        return lines[1:], False
+    return lines[1:], True
+
+
+def _starts_with(longer: list[bytes], shorter: list[bytes]) -> bool:
+    with suppress(ValueError, ToolError):
+        same = (one == other or loads(one.decode()) == loads(other.decode()) for one, other in zip(longer, shorter))
+        return len(longer) >= len(shorter) and all(same)
     return False
+
+
+def place(store: Store, path: Path, header: Json, faults: list[Finding]) -> Place:
+    """A log is set aside only for a readable one that has every event of it."""
+    proper, (mine, whole) = proper_path(store, header), _events(path)
+    rivals = {
+        other.path: other.path == proper_path(store, other.header)
+        for other in store.namesakes(header["id"], path.parent)
+    }
+    rivals.update({proper: True} if proper.exists() and not proper.samefile(path) else {})
+    misplaced = [finding.code for finding in faults] != ["duplicate-id"]
+    for rival, well_placed in rivals.items():
+        theirs, readable = _events(rival)
+        wins_tie = (well_placed, path) > (not misplaced, rival)
+        if whole and readable and _starts_with(theirs, mine) and (len(theirs) > len(mine) or wins_tie):
+            return Place(True)
+    return Place(misplaced and (proper not in rivals or _starts_with(mine, _events(proper)[0])), proper)
+
+
+def _rival_gives_way(store: Store, path: Path, header: Json) -> bool:
+    for other in store.namesakes(header["id"], path.parent):
+        faults = placement(store, other.path, other.header)
+        if [finding.code for finding in faults] == ["duplicate-id"] and not place(
+            store, other.path, other.header, faults
+        ).sound:
+            return False
+    return True

@@ -190,10 +190,8 @@ def _check_assistant(data: Json, message: Json) -> None:
         raise Damage("bad-source", "the reply names no provider and model")
     if type(data.get("stream")) is not list:
         raise Damage("no-stream", "stream is not an array")
-    if "usage" in data:
-        usage = object_or_empty(data["usage"])
-        if not (is_count(usage.get("inputTokens")) and is_count(usage.get("outputTokens"))):
-            raise Damage("message-shape", "usage holds no token counts")
+    if data.get("usage", 0) is None:
+        raise Damage("message-shape", "usage is null")
 
 
 def _check_result(data: Json, message: Json) -> None:
@@ -209,6 +207,8 @@ def _check_result(data: Json, message: Json) -> None:
 
 def _check_system(data: Json, message: Json) -> None:
     need(message["source"]["kind"] == "system-prompt", "bad-source", "a system message has another source")
+    typed = all(filled(object_or_empty(block).get("type")) for block in message["content"])
+    need(typed, "message-shape", "a block of a system message has no type")
 
 
 def _check_developer(data: Json, message: Json) -> None:

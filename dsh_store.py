@@ -14,7 +14,7 @@ from dsh_format import LOCK_NAME, first_records, id_folder, last_records, log_na
 from dsh_shapes import ROLES, message_of
 from host_files import long_path, read_attachment, shown
 from session_errors import MISSHAPEN, TooLarge
-from session_json import Json, loads, object_or_empty, text_or, whole
+from session_json import Json, is_count, loads, object_or_empty, text_or, whole
 from session_marks import Batch, own_batch
 from session_names import find_session
 
@@ -25,6 +25,10 @@ _OPENING = 60  # A session's first message and its first title are among this ma
 def attachment_digest(reference: Json) -> str | None:
     found = re.fullmatch(r"sha256:([0-9a-f]{64})", text_or(reference.get("attachmentId")))
     return found[1] if found else None
+
+
+def is_header(row: Json) -> bool:
+    return bool(text_or(row.get("id"))) and is_count(row.get("version"))
 
 
 def file_leaf(name: str) -> str:
@@ -142,7 +146,11 @@ class Store:
 
     def namesakes(self, session_id: str, folder: Path) -> list[Stored]:
         """The sessions with this id in other folders."""
-        return [other for other in self._namesakes.get(session_id, []) if other.path.parent != folder and other.header]
+        return [
+            other
+            for other in self._namesakes.get(session_id, [])
+            if other.path.parent != folder and is_header(other.header)
+        ]
 
     def children(self, session_id: str) -> list[Stored]:
         """Subagents' sessions. Those of "" are the ones that DSH lists."""

@@ -37,6 +37,13 @@ _DATA_MEMBERS = {
     "sandbox/mode": "mode source",
     "approval/policy": "policy source",
     "plan/mode": "active",
+    "compaction/start": "compactionId turn sourceCommandId",
+    "compaction/end": "compactionId turn sourceCommandId error",
+    "compaction/prune": "shadowedRange shadowedSeqs shadowedTokenCount",
+    "compaction/summary": (
+        "compactionId summary shadowedRange shadowedSeqs shadowedTokenCount provider model sourceCommandId maxTokens "
+        "usage rawOutput llmStreamCall"
+    ),
     "todo/write": "todos",
     "subagent/descriptor": (
         "version mode provider label agentProvider agentModel agentReasoningEffort persona toolFilter"

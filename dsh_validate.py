@@ -14,7 +14,7 @@ from dsh_format import VERSION, Damage, Log, unpack
 from dsh_legacy import CHUNK, normalise, read_header, span
 from dsh_lifecycle import Lifecycle
 from dsh_records import Records
-from dsh_shapes import ROLES, check_envelope, check_event, check_header, message_of
+from dsh_shapes import KNOWN_TYPES, ROLES, check_envelope, check_event, check_header, message_of
 from dsh_upgrade import tidy_metadata
 from session_errors import MISSHAPEN, TooLarge
 from session_json import SURROGATE, Json, dumps, object_or_empty, text_or
@@ -123,6 +123,8 @@ class Checker:
         if kind == CHUNK and self.header["version"] < 2:
             self.next_seq = seq + span(event)
             return
+        if self.header["version"] < 3 and "ignorable" in event and kind not in KNOWN_TYPES:
+            self._found("unknown-event", "DSH's upgrade refuses an unknown type, even if it is ignorable", event)
         sound = True
         try:
             check_event(event)
@@ -233,7 +235,8 @@ def check_log(log: Log, images: ImageBytes | None = None) -> tuple[list[Finding]
         found.append(Finding(damage.code, str(damage), checker.line + 1 if checker else 1))
     except TooLarge as error:
         return [Finding("unreadable", str(error))], None
-    found += checker.finish() if checker else []
+    cut_short = any(finding.code != "shared-header-frame" for finding in found)
+    found += [one for one in checker.finish() if one.code != "open-turn" or not cut_short] if checker else []
     if log.torn:
         found.append(Finding("torn-tail", "the last write was cut short; DSH mends that on resume"))
     if log.resaved:

@@ -10,7 +10,7 @@ from pathlib import Path
 import zstandard
 
 from dsh_findings import Finding
-from dsh_format import Damage, LineSplitter, find_frames, unpack_all
+from dsh_format import Damage, LineSplitter, check_tail, find_frames, unpack_all
 from dsh_legacy import read_header
 from dsh_scan import logs_in, placement
 from dsh_store import Store
@@ -65,12 +65,14 @@ class Follower:
         frames = find_frames(data)
         for start, end in zip([0, *frames.ends], frames.ends):
             try:
-                yield from self._splitter.feed(unpack_all(data[start:end], self._decoder))
+                lines = self._splitter.feed(unpack_all(data[start:end], self._decoder))
+                yield from lines
+                if not self.offset and len(lines) != 1:
+                    raise Damage("shared-header-frame", "the first frame is not exactly the header line")
             except zstandard.ZstdError:
                 raise Damage("corrupt-frame", f"the frame at byte {self.offset} cannot be decoded") from None
             self.offset += end - start
-        if frames.end < len(data) and not frames.torn:  # A frame that is cut short is only still being written.
-            raise Damage("bad-frame", f"what starts at byte {self.offset} is not a zstd frame")
+        check_tail(data, frames, self.offset - frames.end)
 
 
 class Watcher:

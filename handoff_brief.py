@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from pathlib import Path
 
-from handoff_facts import ASK_FIRST, CONSTRAINTS, ORIGINAL, TITLE, Claim, Facts, gather
+from handoff_facts import ASK_FIRST, CONSTRAINTS, ERRORS, FILES, LATEST, ORIGINAL, SAME, TITLE, Claim, Facts, gather
 from session_errors import ToolError
 from session_model import (
     CLIENT_NAMES,
@@ -33,7 +33,7 @@ _EARLIER = "## Earlier prompts (they may hold more constraints)"
 class TooSmall(ToolError):
     def __init__(self, facts: Facts, budget: int, needed: int) -> None:
         super().__init__(
-            f"The briefing needs {needed:,} characters for its frame and "
+            f"The briefing needs {needed:,} characters for its frame, the commands to ask about and "
             f"{counted(len(facts.constraints), 'standing constraint')}, "
             f"and the budget is {budget:,}. A constraint is never cut, so nothing was written. Pass --budget "
             f"{needed + 2000}."
@@ -48,30 +48,29 @@ def recall_command(conversation: Conversation) -> str:
 
 
 class _Page:
-    def __init__(self, conversation: Conversation, facts: Facts, items: int, characters: int) -> None:
+    def __init__(self, conversation: Conversation, facts: Facts, whole: bool, items: int, characters: int) -> None:
         self._conversation, self._items = conversation, items
         self.omitted = self.cut = 0
         command = recall_command(conversation)
+        scope = "This continues" if whole else "The messages after this one override it. It covers only the start of"
         self.lines = [
             TITLE,
-            f'This continues the {CLIENT_NAMES[conversation.client]} session "{one_line(conversation.title, 80)}". '
+            f'{scope} the {CLIENT_NAMES[conversation.client]} session "{one_line(conversation.title, 80)}". '
             "Check a claim before you rely on it: the number in its pointer is N below.",
             f"    {command} --seq N",
             f"    {command} --search TEXT",
         ]
-        for heading, request in ((ORIGINAL, facts.original), ("## Latest request", facts.latest)):
+        for heading, request in ((ORIGINAL, facts.original), (LATEST, facts.latest)):
             repeated = heading != ORIGINAL and request is not None and request == facts.original
             text = (
-                "none"
-                if request is None
-                else self.quote(request.ref, "The same." if repeated else request.text, characters)
+                "none" if request is None else self.quote(request.ref, SAME if repeated else request.text, characters)
             )
             self.lines += ["", heading, text]
         self.lines += ["", CONSTRAINTS, *self._list(facts.constraints, len(facts.constraints)), "", "## Task board"]
         for column, claims in facts.board.items():
             self.lines += [f"### {column}", *self._list(claims, items)]
-        self.lines += ["", "## Files changed", *self._list(facts.files, 2 * items)]
-        self.lines += ["", "## Errors still open", *self._list(facts.errors, items)]
+        self.lines += ["", FILES, *self._list(facts.files, 2 * items)]
+        self.lines += ["", ERRORS, *self._list(facts.errors, items)]
 
     def quote(self, ref: int, text: str, room: int) -> str:
         """Later lines are quoted, so that none can pass for a heading of the briefing."""
@@ -88,6 +87,7 @@ class _Page:
             f"- {pointer(self._conversation, one.ref)} {one.text}{f' ({ASK_FIRST})' if one.risky else ''}"
             for one in shown
         ]
+        lines = [line.replace("\n", "\n> ") for line in lines]
         return lines + [f"- and {len(claims) - len(shown)} more"] * (len(shown) < len(claims)) or ["none"]
 
     @property
@@ -99,7 +99,9 @@ def briefing(conversation: Conversation, budget: int, entries: list[Entry] | Non
     """Of the whole conversation, or of its first `entries`. The same input gives the same text."""
     whole = entries is None
     facts = gather(conversation, conversation.entries if entries is None else entries, whole and conversation.turn_open)
-    pages = [_Page(conversation, facts, *level) for level in _LEVELS]
+    if whole:
+        facts.board["To do"] += [Claim(ref, f"Queued, never sent: {words}") for ref, words in conversation.queued]
+    pages = [_Page(conversation, facts, whole, *level) for level in _LEVELS]
     page = next(
         (page for share in (0.75, 1) for page in pages[: 4 if share < 1 else None] if page.size <= budget * share), None
     )

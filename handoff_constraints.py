@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterator
 
 _LONGEST = 600  # A longer run with no full stop is pasted data; only its clauses can count.
-_SENTENCE = re.compile(r".+?(?:[。！？]+[”’」）)]*|[.!?]+[\"')]*(?=\s|$)(?<!e\.g\.)(?<!i\.e\.)(?<!etc\.)(?<!vs\.)|$)")
-_CLAUSE = re.compile(r"[,;:，；：(（]|\s[-–—]+\s|—|\b(?:and|but|so|then)\b|但是?|不过|而且|并且|另外|还有", re.I)
+_SENTENCE_END = re.compile(r"(?<=[.!?])(?<!e\.g\.)(?<!i\.e\.)(?<!etc\.)(?<!vs\.)\s+|(?<=[。！？])(?![。！？”’」）)])")
+_CLAUSE = re.compile(r"[\n,;:，；：(（]|\s[-–—]+\s|—|\b(?:and|but|so|then)\b|但是?|不过|而且|并且|另外|还有", re.I)
 _BULLET = re.compile(r"\s*(?:[-*•·]\s+|\d{1,2}(?:[.)]\s+|[、）]))")
 _PASTED = re.compile(
     r"\s*(?:>|\$ |//|/\*|#(?!#* *[A-Z\u4e00-\u9fff])|Traceback|File \"|at \S+ ?\(|E {3}|\[?\d{4}-\d\d-\d\d|npm ERR"
@@ -89,20 +89,51 @@ def _states_a_rule(sentence: str) -> bool:
     )
 
 
+def _passages(prompt: str) -> Iterator[list[str]]:
+    """Lines that belong together, without code and pasted output: a wrapped sentence, or a list under its lead-in."""
+    group: list[str] = []
+    fenced, size = False, 0
+    for line in map(str.rstrip, prompt.splitlines()):
+        fence = line.lstrip().startswith(("```", "~~~"))
+        fenced ^= fence and line.count("```") != 2
+        prose = bool(line) and not (fence or fenced or _PASTED.match(line))
+        led = bool(group) and group[0].endswith((":", "："))
+        if led and not line and len(group) == 1:
+            continue
+        if _BULLET.match(line):
+            belongs = led
+        else:
+            wrapped = (
+                bool(group) and group[-1][-1] not in ".!?。！？" and line.lstrip()[:1].islower() and size < _LONGEST
+            )
+            belongs = wrapped or (led and len(group) == 1)
+        if group and not (prose and belongs):
+            yield group
+            group, size = [], 0
+        if prose:
+            group.append(line)
+            size += len(line)
+    yield from [group] if group else []
+
+
+def _rules_in(text: str) -> Iterator[str]:
+    bullet = _BULLET.match(text)
+    for sentence in map(str.strip, _SENTENCE_END.split(text[bullet.end() if bullet else 0 :])):
+        pieces = [sentence] if len(sentence) <= _LONGEST else map(str.strip, re.split("[,;，；\n]", sentence))
+        for piece in pieces:  # A line break may be a wrap, or the end of a sentence.
+            if len(piece) <= _LONGEST and any(map(_states_a_rule, {piece, *piece.split("\n")})):
+                yield piece
+
+
 def constraints(prompt: str) -> Iterator[str]:
     """Whole sentences, word for word. It errs towards finding too many: a lost rule costs more than a stray line."""
-    fenced = listed = False
-    for line in prompt.splitlines():
-        if line.lstrip().startswith(("```", "~~~")):
-            fenced = fenced != (line.count("```") != 2)
-        elif not (fenced or _PASTED.match(line)):
-            bullet = _BULLET.match(line)
-            text = line[bullet.end() if bullet else 0 :].strip()
-            if bullet and listed and len(text) <= _LONGEST:  # An item under a heading such as "Rules:".
-                yield text
-                continue
-            heading = len(text) < 120 and _HEADING.match(text)
-            listed = bool(heading) or (listed and not text)
-            for sentence in () if heading and len(text) < 30 else map(str.strip, _SENTENCE.findall(text)):
-                pieces = [sentence] if len(sentence) <= _LONGEST else map(str.strip, re.split("[,;，；]", sentence))
-                yield from (piece for piece in pieces if len(piece) <= _LONGEST and _states_a_rule(piece))
+    for first, *rest in _passages(prompt):
+        if not (rest and first.endswith((":", "："))):
+            yield from _rules_in("\n".join([first, *rest]))
+            continue
+        *before, lead = _SENTENCE_END.split(first)
+        yield from _rules_in(" ".join(before))
+        if len(lead) <= _LONGEST and (_HEADING.match(lead) or _states_a_rule(lead)):
+            yield "\n".join([lead.strip(), *rest])  # Without "Forbidden:" above it, an item says the opposite.
+        else:
+            yield from (rule for line in rest for rule in _rules_in(line))

@@ -131,6 +131,7 @@ class Conversation:
     origin: Batch | None = None  # The write that created this session, if we did.
     rewound: set[str] = field(default_factory=set)  # Keys of entries on a dead branch.
     changes: list[tuple[int, str]] = field(default_factory=list)  # What the reader left out: (ref, report code).
+    queued: list[tuple[int, str]] = field(default_factory=list)  # Prompts that were never sent: (ref, text).
     warnings: list[str] = field(default_factory=list)
     address: list[str] = field(default_factory=list)  # The words that name it on our command line, from anywhere.
     state_refs: dict[str, int] = field(default_factory=dict)  # Where "todos" and "goal" were last set, if known.
@@ -144,6 +145,10 @@ class Conversation:
     @property
     def updated(self) -> int:
         return max((entry.time for entry in self.entries), default=self.created)
+
+    def note_queued(self, ref: int, text: str) -> None:
+        self.queued.append((ref, one_line(text, 400)))
+        self.warnings.append(f'Still queued in {CLIENT_NAMES[self.client]}, and not moved: "{self.queued[-1][1]}"')
 
     def family(self) -> Iterator[Conversation]:
         yield self

@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import re
+import shlex
 from collections.abc import Iterator
+from itertools import dropwhile, takewhile
 
 _TOKEN = re.compile(
-    r"""(?P<note>(?<!\S)\#[^\n]*)|(?P<redirect>\d?>&\d)|(?P<end>[;&|\n(){}`]|\$\()|(?:'[^']*'|"(?:\\.|[^"\\])*"|[^\s;&|(){}`$]|\$(?!\())+"""
+    r"""(?P<note>(?<!\S)\#[^\n]*)|(?P<redirect>\d?>&\d)|(?P<end>[;&|\n(){}`]|\$\()"""
+    r"""|(?:\\[|;&()]|\$\{[^}]*\}|'[^']*'|"(?:\\.|[^"\\])*"|[^\s;&|(){}`$]|\$(?!\())+"""
 )
-_HEREDOC = re.compile(r"<<-?\s*['\"]?(\w+)")
+_HEREDOC = re.compile(r"(?<![<\d])<<-? *['\"]?([A-Za-z_][\w-]*)['\"]?")
+_TAKES_VALUE = {"-u", "-g", "-n", "-s", "-I", "-p", "-o", "-e", "-w", "--user"}  # Of wrappers and remote shells.
 _WRAPPERS = {
     *("sudo", "doas", "env", "nohup", "time", "timeout", "nice", "setsid", "exec", "xargs", "command", "npx", "start"),
     *("if", "then", "else", "elif", "do", "while", "until", "!", "start-process"),
@@ -35,7 +39,7 @@ _STOPS_IN_CODE = re.compile(
 _DESTROYS = re.compile(
     r"(?:rm|rmdir|rd|del|erase|remove-item|ri|shred|truncate|mkfs\S*|wipefs|dropdb|rimraf|format \w:|clear-content"
     r"|dd .*of=\S*|find .*-delete|rsync .*--delete\S*"
-    r"|git(?: -c \S+)* (?:reset .*--hard|clean .*-\w*f\w*|push .*(?:--force\S*|-f|--delete)"
+    r"|git(?: -c \S+)* (?:reset .*--hard|clean .*-\w*f\w*|push .*(?:--force\S*|-f|--delete|\+\S+)"
     r"|checkout(?: .*)? (?:--|\.)|restore(?! --staged)"
     r"|branch -d|stash (?:drop|clear))|docker .*(?:prune|volume rm|down .*(?:-v|--volumes))"
     r"|kubectl delete|terraform destroy"
@@ -47,14 +51,15 @@ _DESTROYS_IN_CODE = re.compile(
 )
 
 
-def _without_heredocs(command: str) -> str:
-    kept, closer = [], None
-    for line in command.split("\n"):
-        if closer is None:
-            kept.append(line)
-            closer = found[1] if (found := _HEREDOC.search(line)) else None
-        elif line.strip() == closer:
-            closer = None
+def _inline_heredocs(command: str) -> str:
+    """Each here-document as one quoted argument of its command."""
+    kept: list[str] = []
+    lines = iter(command.split("\n"))
+    for line in lines:
+        if found := _HEREDOC.search(line):
+            body = "\n".join(takewhile(found[1].__ne__, map(str.strip, lines)))
+            line = f"""{line[: found.start()]} '{body.replace("'", '"')}' {line[found.end() :]}"""
+        kept.append(line)
     return "\n".join(kept)
 
 
@@ -62,40 +67,57 @@ def _program(word: str) -> str:
     return re.sub(r"\.(exe|cmd|bat|com)$", "", re.split(r"[\\/]", word)[-1].lower())
 
 
+def _past_options(words: list[str]) -> list[str]:
+    at = 0
+    while at < len(words) and re.match(r"-|\d+[smh]?$|\w+=", words[at]):
+        at += 2 if words[at] in _TAKES_VALUE else 1
+    return words[at:]
+
+
+def _inner(program: str, arguments: list[str]) -> str:
+    """The command that this one is given to run."""
+    if program in _SHELLS:
+        return " ".join(dropwhile(re.compile(r"-[\w-]+|/\w|(?i:bypass)").fullmatch, arguments))
+    if program == "ssh":
+        return " ".join(_past_options(arguments)[1:])
+    if program in ("docker", "podman", "kubectl") and "exec" in arguments:
+        return shlex.join(_past_options(_past_options(arguments[arguments.index("exec") + 1 :])[1:]))
+    return shlex.join(arguments[arguments.index("-exec") + 1 :]) if "-exec" in arguments else ""
+
+
 def simple_commands(command: str, depth: int = 0) -> Iterator[list[str]]:
     """Each program that would run, in lower case and without its path, followed by its arguments."""
     words: list[str] = []
-    for token in _TOKEN.finditer(_without_heredocs(command) + "\n"):
-        if token["end"] is None:
-            words += [] if token["note"] or token["redirect"] else [token[0].strip("'\"")]
-            continue
-        wrapped, start = False, 0
-        for word in words:
-            wrapped |= _program(word) in _WRAPPERS
-            if not (_program(word) in _WRAPPERS or re.match(r"\w+=", word) or (wrapped and re.match(r"-|\d", word))):
-                break
-            start += 1
-        if start < len(words) and words[:2] != ["command", "-v"]:
-            program, *arguments = _program(words[start]), *words[start + 1 :]
-            yield [program, *arguments]
-            if depth < _DEPTH and program in _SHELLS:
-                first = next(
-                    (at for at, word in enumerate(arguments) if not re.fullmatch(r"-[\w-]+|/\w|(?i:bypass)", word)), 0
-                )
-                yield from simple_commands(" ".join(arguments[first:]), depth + 1)
-            elif depth < _DEPTH and "-exec" in arguments:
-                yield from simple_commands(" ".join(arguments[arguments.index("-exec") + 1 :]), depth + 1)
-        words = []
+    for token in _TOKEN.finditer(_inline_heredocs(command) + "\n") if command and depth <= _DEPTH else ():
+        if token["end"] is None and not (token["note"] or token["redirect"]):
+            quoted = token[0][0] in "'\"" and token[0][-1] == token[0][0]
+            words.append(token[0][1:-1] if quoted else token[0])
+            for substituted in re.findall(r"\$\(([^()]*)\)", token[0]) if token[0][0] != "'" else ():
+                yield from simple_commands(substituted, depth + 1)
+        elif token["end"] is not None:
+            for _ in range(_DEPTH * 2):
+                if (
+                    words
+                    and words[:2] != ["command", "-v"]
+                    and (_program(words[0]) in _WRAPPERS or re.match(r"\w+=", words[0]))
+                ):
+                    words = _past_options(words[1:])
+            if words:
+                yield [_program(words[0]), *words[1:]]
+                yield from simple_commands(_inner(_program(words[0]), words[1:]), depth + 1)
+            words = []
 
 
 def _runs(command: str, programs: re.Pattern[str], code: re.Pattern[str]) -> bool:
     found = list(simple_commands(command))
-    if any(programs.match(" ".join(words).lower()[:400]) for words in found):
-        return True
-    takes_code = any(
-        _INTERPRETERS.fullmatch(words[0]) or words[0] in _DATABASES or words[0] == "get-process" for words in found
-    )
-    return bool(takes_code and code.search(command))
+    for at, words in enumerate(found):
+        line = " ".join(words)
+        if programs.match(line.lower()[:400]) and "--help" not in words:
+            return True
+        piped = " ".join(found[at - 1]) if at and found[at - 1][0] in ("echo", "printf") else ""
+        if (_INTERPRETERS.fullmatch(words[0]) or words[0] in _DATABASES) and code.search(f"{line} {piped}"):
+            return True
+    return any(words[0] == "get-process" for words in found) and bool(code.search(command))
 
 
 def stops_processes(command: str) -> bool:

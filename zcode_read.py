@@ -26,7 +26,6 @@ from session_model import (
     Todo,
     default_title,
     is_kind,
-    one_line,
     settle,
     tip,
 )
@@ -251,8 +250,7 @@ class Database:
             if row.get("status") == "admitted":
                 conversation.changes.append((end, "queued-prompt"))
                 with suppress(*MISSHAPEN):
-                    words = one_line(row_json(row["payload"])["text"], 200)
-                    conversation.warnings.append(f'Still queued in ZCode, and not moved: "{words}"')
+                    conversation.note_queued(end - 1, row_json(row["payload"])["text"])
 
 
 def _follow_chain(conversation: Conversation, rows: list[Row], revert: Json) -> None:

@@ -81,7 +81,7 @@ def resume_twice(home, session_ids, model=VISION):
         copy = Path(scratch, "home")
         for name in ("sessions", "attachments"):
             if (home / name).is_dir():
-                shutil.copytree(home / name, copy / name)
+                shutil.copytree(home / name, copy / name, copy_function=shutil.copyfile)
         with running(copy, scratch, model=model, patches=NO_RETRIES) as (harness, endpoint):
             found = {name: _one_turn(harness, endpoint, name) for name in session_ids}
         with running(copy, scratch, model=model) as (harness, _):

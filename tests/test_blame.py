@@ -69,6 +69,10 @@ def test_a_torn_tail_is_mentioned(world):
     "command",
     [
         "kill -9 1",
+        "sudo -u me pkill node",
+        "bash <<'E'\npkill node\nE",
+        'echo "$(pkill node)"',
+        'cat <<"END-X"\nx\nEND-X\npkill node',
         "cd x && sudo pkill node",
         "ps ax | grep dsh | xargs -r kill",
         "echo $(killall x)",
@@ -91,6 +95,10 @@ def test_commands_that_stop_processes(command):
     "command",
     [
         "grep kill a",
+        'grep -rn "proc.kill(" src && python3 -m pytest',
+        "grep -E kill\\|reboot log",
+        "echo ${shutdown}",
+        "kill --help",
         "echo 'a; pkill b'",
         "kill -0 5",
         "man kill",
@@ -109,6 +117,12 @@ def test_commands_that_only_mention_it(command):
 def test_commands_that_destroy_data():
     harmful = [
         "rm -rf build",
+        "sudo -u postgres dropdb shop",
+        'docker exec -it db psql -c "DROP TABLE orders"',
+        "docker compose exec db dropdb x",
+        "ssh prod 'rm -rf /srv/data'",
+        "git push origin +main",
+        "echo $((1<<4))\nrm -rf data",
         "git reset --hard HEAD~1",
         "git push --force",
         "psql -c 'DROP TABLE users'",

@@ -229,7 +229,7 @@ def test_recall_gives_the_full_text_that_zcode_set_aside(world):
 
 def test_constraints_are_not_taken_from_code_logs_or_questions():
     prompt = "Why must it restart?\n```\n# never call this twice\n```\nError: value must be positive\nRules:\n- British spelling\n\nThanks."
-    assert list(constraints(prompt)) == ["British spelling"]
+    assert list(constraints(prompt)) == ["Rules:\n- British spelling"]
 
 
 def test_the_tuning_set_does_not_regress():
@@ -240,3 +240,69 @@ def test_the_tuning_set_does_not_regress():
     assert (
         counts["all", "found"] == counts["all", "labelled"] and counts["all", "right"] > 0.9 * counts["all", "reported"]
     )
+
+
+@pytest.mark.parametrize(
+    "prompt",
+    [
+        "Forbidden (hard rules):\n- Force-push to main\n- Delete the migrations",
+        "禁止事项，请注意：\n1. 修改数据库结构\n2. 直接推送",
+        "Always delete the rows\nthat are marked as test data.",
+        "Do not touch these files:\n- payments.py\n- schema.sql",
+    ],
+)
+def test_a_rule_is_never_parted_from_the_words_that_give_it_its_meaning(world, prompt):
+    assert list(constraints(prompt)) == [prompt]
+    with world.session("sess_own") as session:
+        session.prompt(prompt)
+    second = world.ok("handoff", world.ok("handoff", "sess_own", "--commit")["target_id"])["briefing"]
+    assert sections(second)["Standing constraints"].strip() == "- [#1] " + prompt.replace("\n", "\n> ")
+
+
+def test_a_rule_that_was_restated_comes_last(world):
+    with world.session("sess_own") as session:
+        for prompt in ("Always use tabs.", "Never use tabs.", "Always use tabs."):
+            session.prompt(prompt)
+    assert (
+        sections(world.ok("handoff", "sess_own")["briefing"])["Standing constraints"]
+        .strip()
+        .endswith("Always use tabs.")
+    )
+
+
+@pytest.mark.parametrize(
+    ("failed", "later", "output", "settled"),
+    [
+        ("pytest -q", "pytest -q 2>&1 | tail -5", "1 failed", False),
+        ("pytest -q", "pytest -q 2>&1 | tail -5", "9 passed", True),
+        ("cd api && npm test", "cd web && npm test", "", False),
+        ("pytest -q", "pytest --version", "", False),
+        ("pytest", "pytest tests/one.py", "", False),
+        ("git push origin main", "git push --dry-run origin main", "", False),
+        ("python3 - <<'E'\na()\nE", "python3 - <<'E'\nb()\nE", "", False),
+        ("pytest && git commit -m x", 'git commit -m "fix" && git status', "", True),
+    ],
+)
+def test_only_a_success_of_the_same_work_settles_an_error(world, failed, later, output, settled):
+    with world.session("sess_own") as session:
+        session.reply(tool("Bash", {"command": failed}, "Exit code 1\nboom"), tool("Bash", {"command": later}, output))
+    assert (sections(world.ok("handoff", "sess_own")["briefing"])["Errors still open"].strip() == "none") == settled
+
+
+def test_a_second_handoff_keeps_what_is_still_open(world):
+    name = world.ok("handoff", in_zcode(world, 0), "--commit")["target_id"]
+    with world.session(name) as session:
+        session.prompt("Go on.")
+        session.reply(tool("Bash", {"command": "npm run build"}, "built"))
+        session.reply("I did NOT run `git reset --hard`. Next I would run `rm -rf dist`.")
+    part = sections(world.ok("handoff", name)["briefing"])
+    assert (
+        "old_exports (ask before running)" in part["To do"]
+        and "Add coupons" in part["In progress"]
+        and "cart.py" in part["Files changed"]
+    )
+    assert (
+        "never_saved.py" in part["Errors still open"]
+        and "npm run build" not in part["Errors still open"] + part["Blocked"]
+    )
+    assert "`rm -rf dist` (ask before running)" in part["To do"] and "git reset" not in part["To do"]

@@ -8,6 +8,7 @@ import shutil
 
 import old_logs
 import pytest
+import zstandard
 from harness import needs_harness, resume_twice
 from mutations import MUTATIONS, add
 from world import encode, lines_of, pack, plain, rows_of, run, tree
@@ -294,3 +295,44 @@ def test_the_watch_command_prints_findings_as_they_come(world, rows):
 
 def test_a_missing_store_is_an_error_not_a_clean_scan(tmp_path):
     assert run("dsh", "scan", tmp_path).code == 1
+
+
+def test_a_corrupt_length_in_the_middle_is_not_taken_for_a_torn_tail(world, rows):
+    data = bytearray(encode(rows))
+    start = find_frames(bytes(data)).ends[5]
+    data[start + zstandard.frame_header_size(bytes(data[start:])) + 2] |= 0x08
+    path = world.write_log(rows, bytes(data))
+    assert codes(world) == ["corrupt-frame"] and "Do not open it" in findings(world)[0]["message"]
+    assert world.run("dsh", "repair", path, "--commit").code == 1 and path.read_bytes() == data
+    assert "--salvage" in world.refused("dsh2zcode", "convert", path)
+    assert "does not reach past" in world.run("recall", path, "--search", "answer 3").out
+
+
+@pytest.mark.parametrize("kind", ["plain beside", "plain beside corrupt", "wrong folder", "two wrong folders"])
+def test_the_fuller_copy_is_the_one_that_stays(world, rows, tmp_path, kind):
+    path = world.write_log(rows[:20], encode(rows[:20]) + b"garbage" * (kind == "plain beside corrupt"))
+    if kind.startswith("plain"):
+        path.with_suffix("").write_bytes(lines_of(rows))
+    else:
+        path.parent.with_name("a").mkdir()
+        (path.parent.with_name("a") / path.name).write_bytes(encode(rows))
+    if kind == "two wrong folders":
+        path.parent.rename(path.parent.with_name("b"))
+    before = set(tree(world.root).values())
+    world.ok("dsh", "safeguard", "--backup-to", tmp_path / "copy", "--commit")
+    assert rows_of(path) == rows and before <= set(tree(world.root).values())
+
+
+def test_a_stray_with_other_events_is_not_set_aside(world, rows):
+    stray = world.log("session-a").with_suffix("")
+    stray.write_bytes(lines_of(rows).replace(b"question 3", b"another way"))
+    assert [finding["repair"] for finding in findings(world)] == ["no"]
+    assert world.run("dsh", "repair", stray, "--commit").code == 1 and stray.exists()
+
+
+def test_a_change_of_sandbox_is_never_dropped_as_recovery(world, rows):
+    add(rows, "sandbox/mode", {"mode": "danger-full-access"})
+    add(rows, "session/end-seed", {})
+    add(rows, "sandbox/mode", {"mode": "read-only"})
+    world.write_log([*rows, {**rows[-2], "type": "plan/mode", "data": {"active": True}}])
+    assert world.run("dsh", "repair", "session-a", "--commit").code == 1

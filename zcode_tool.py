@@ -14,6 +14,7 @@ from session_errors import ToolError, UsageError
 
 __version__ = "0.1.0"
 
+_LONG_PATH = "\\\\?\\"
 _ADVICE = {
     errno.ENOSPC: "Free some disk space, then run this again.",
     errno.EDQUOT: "Free some disk space, then run this again.",
@@ -24,11 +25,16 @@ _ADVICE = {
 }
 
 
+def _is_closed_pipe(error: Exception) -> bool:
+    on_windows = os.name == "nt" and isinstance(error, OSError) and error.errno == errno.EINVAL and not error.filename
+    return on_windows or isinstance(error, BrokenPipeError)
+
+
 def _explained(error: Exception) -> ToolError:
     if isinstance(error, ToolError):
         return error
     if isinstance(error, OSError):
-        where = f": {error.filename}" if error.filename else ""
+        where = f": {str(error.filename).removeprefix(_LONG_PATH)}" if error.filename else ""
         return ToolError(
             f"{error.strerror or error}{where}. {_ADVICE.get(error.errno or 0, 'Check the path, then run this again.')}"
         )
@@ -47,24 +53,24 @@ def main(argv: list[str] | None = None) -> int:
     thresholds = gc.get_threshold()
     gc.set_threshold(500_000)  # A session is a great many objects with no cycles among them.
     try:
-        try:
-            code: int = getattr(importlib.import_module(module), function)(args)
-        except UsageError as error:
-            args.parser.error(str(error))
-        except BrokenPipeError:
-            raise
-        except ModuleNotFoundError as error:
-            if error.name != "zstandard":
-                raise
-            print(f"zcode-tool: zstandard is missing. Run: {sys.executable} -m pip install zstandard", file=sys.stderr)
-            code = 1
-        except (ToolError, OSError, MemoryError, UnicodeError) as error:
-            importlib.import_module("cmd_output").fail(args, _explained(error))
-            code = 1
+        code: int = getattr(importlib.import_module(module), function)(args)
         sys.stdout.flush()
         return code
-    except BrokenPipeError:  # The reader has gone, as `head` does. Keep Python from complaining as it exits.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except UsageError as error:
+        args.parser.error(str(error))
+        return 2
+    except ModuleNotFoundError as error:
+        if error.name != "zstandard":
+            raise
+        print(f"zcode-tool: zstandard is missing. Run: {sys.executable} -m pip install zstandard", file=sys.stderr)
+        return 1
+    except (ToolError, OSError, MemoryError, UnicodeError) as error:
+        try:
+            if not _is_closed_pipe(error):
+                importlib.import_module("cmd_output").fail(args, _explained(error))
+            sys.stdout.flush()
+        except OSError:  # The reader has gone, as `head` does. Keep Python from complaining as it exits.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
     except KeyboardInterrupt:
         print("\nInterrupted. Each session is whole or absent; run the command again to finish.", file=sys.stderr)

@@ -266,3 +266,15 @@ def test_new_files_are_private(world, tmp_path):
     world.convert("session-a")
     new = set(tmp_path.rglob("*")) - old
     assert len(new) > 15 and [path for path in new if path.stat().st_mode & 0o077] == []
+
+
+def test_a_log_that_another_program_has_open_is_replaced_or_left_whole(world):
+    twin = world.export("sess_own")
+    with world.session("sess_own") as session:
+        session.prompt("More")
+    with world.log(twin).open("rb") as reader:
+        result = world.run("sync", twin, "--commit")
+        assert result.code == 0 or "no other program has it open" in result.err, "Windows refuses the replacement"
+        assert reader.read(4) == b"\x28\xb5\x2f\xfd"
+    world.ok("sync", twin, "--commit")
+    assert shape(world.read(twin)) == shape(world.read("sess_own"))

@@ -117,6 +117,7 @@ def test_one_session_crosses_five_times_and_both_hold_every_turn_once(world, fir
 
     if first == "zcode":
         in_zcode(zcode := "sess_start", "Start")
+        world.list_in_desktop(zcode, "Start")
         dsh = world.ok("sync", zcode, "--commit")["target_id"]
         in_dsh(dsh)
         assert world.ok("sync", zcode, "--commit")["target_id"] == zcode

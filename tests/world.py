@@ -117,6 +117,12 @@ class World:
         with editing(self.zcode, name) as session:
             yield session.create(title, cwd or self.cwd, **more) if title else session
 
+    def list_in_desktop(self, name, title):
+        """Give a native session the row that the desktop would. Sessions of ZCode's command line have none."""
+        names = "workspace_key, task_id, workspace_path, title, provider, created_at, updated_at, meta_json"
+        query = f"insert into tasks ({names}) values (?, ?, ?, ?, 'glm', 0, 0, '{{}}')"
+        self.sql(query, self.cwd, name, self.cwd, title, index=True)
+
     @contextmanager
     def script(self, name, title=None, **more):
         script = DshScript(name, more.pop("cwd", self.cwd), **more)
@@ -182,7 +188,7 @@ class World:
         return path
 
     def replay(self, name):
-        assert zcode_replay.faults(self.zcode, name) == []
+        assert not (faults := zcode_replay.faults(self.zcode, name)), faults
         return zcode_replay.replay(self.zcode, name)
 
     def sql(self, query, *values, index=False):

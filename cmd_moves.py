@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 from argparse import Namespace
 from collections.abc import Callable, Iterator, Sequence
@@ -137,6 +138,7 @@ def run_all(args: Namespace, request: Request, jobs: Sequence[Job]) -> int:
     ungrouped = False
     for done, job in enumerate(jobs):
         progress("Sessions", done, len(jobs))
+        gc.collect(1)  # Readers refer to themselves, so each finished session would stay in memory for long.
         try:
             outcome = job.run(replace(request, out_dir=request.out_dir and request.out_dir / id_folder(job.id)))
         except Empty:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from dsh_events import EventWriter
-from dsh_format import VERSION
+from dsh_format import VERSION, log_name
 from dsh_messages import head_message, result_message, text_block
 from dsh_store import Store
 from dsh_validate import Checker
@@ -92,7 +92,7 @@ class DshScript:
     def save(self, home: Path) -> Path:
         if not self.out.life.pending:
             self.out.close_turn("completed")
-        path = Store(home).log_path(str(self.header["cwd"]), str(self.header["id"]))
+        path = Store(home).folder(str(self.header["cwd"]), str(self.header["id"])) / log_name()
         publish(path, self.out.finish())
         return path
 

@@ -51,7 +51,7 @@ def main(argv: list[str] | None = None) -> int:
     args = cmd_args.build(__version__, words).parse_args(words)
     module, function = args.run.split(":")
     thresholds = gc.get_threshold()
-    gc.set_threshold(500_000)  # A session is a great many objects with no cycles among them.
+    gc.set_threshold(500_000)  # A session is a great many objects that live as long as the command.
     try:
         code: int = getattr(importlib.import_module(module), function)(args)
         sys.stdout.flush()

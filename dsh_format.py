@@ -70,7 +70,9 @@ def newest_log(names: list[str]) -> str | None:
 
 def packer(plain: bool) -> Callable[[bytes], bytes]:
     """Makes one frame of whole lines."""
-    return bytes if plain else zstandard.ZstdCompressor(level=1, write_checksum=True).compress
+    compress = zstandard.ZstdCompressor(level=1, write_checksum=True).compress
+    # Copied, because what `compress` returns holds on to a buffer as large as its input.
+    return bytes if plain else lambda lines: bytes(memoryview(compress(lines)))
 
 
 def encode_line(value: Json) -> bytes:

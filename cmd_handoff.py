@@ -8,7 +8,7 @@ from dataclasses import replace
 import session_recall
 from cmd_moves import closing_lines, request_from, tell_pruned
 from cmd_output import show, show_page
-from dsh_read import event_text
+from dsh_lookup import event_text
 from dsh_source import Source
 from handoff_brief import DEFAULT_BUDGET, TooSmall, briefing
 from handoff_facts import FIRST_PROMPT

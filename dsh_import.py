@@ -13,7 +13,7 @@ import zstandard
 
 from dsh_format import LOCK_NAME, VERSION, LineSplitter, Log, packer, unpack
 from dsh_from_zcode import Built, LogBuilder, new_header
-from dsh_read import last_batch
+from dsh_lookup import last_batch
 from dsh_sidebar import Registry, forget_title, refresh_title, write_title
 from dsh_store import Store, Stored
 from dsh_validate import Checker, check_log

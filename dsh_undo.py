@@ -13,7 +13,7 @@ from typing import Any
 from dsh_format import LOCK_NAME, Damage, Log, newest_log, unpack_all
 from dsh_import import backup_path, fingerprint, session_lock
 from dsh_load import load
-from dsh_read import references
+from dsh_lookup import references
 from dsh_shapes import ROLES, message_of
 from dsh_sidebar import Registry, forget_title, refresh_title
 from dsh_source import stored_source

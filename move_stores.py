@@ -10,7 +10,7 @@ from typing import NamedTuple, Union
 import dsh_store
 import zcode_common
 from dsh_load import load
-from dsh_read import last_batch, stored_tip
+from dsh_lookup import last_batch, stored_tip
 from dsh_source import Source, find_source, stored_source
 from dsh_store import Stored
 from session_compare import AHEAD, BEHIND, DIVERGED, IN_STEP, NOT_MOVED, combined, family_standing

@@ -17,7 +17,18 @@ from dsh_lookup import last_batch
 from dsh_sidebar import Registry, forget_title, refresh_title, write_title
 from dsh_store import Store, Stored
 from dsh_validate import Checker, check_log
-from host_files import file_chunks, lock, make_folder, one_writer, publish, remove_empty, shown, stamp_text
+from host_files import (
+    Busy,
+    file_chunks,
+    is_locked,
+    lock,
+    make_folder,
+    one_writer,
+    publish,
+    remove_empty,
+    shown,
+    stamp_text,
+)
 from session_delivery import Delivery, Options
 from session_errors import ToolError
 from session_json import MAX_SAFE_INTEGER, Json
@@ -27,12 +38,16 @@ from session_report import Report
 _TOLERATED = ("half-surrogate", "block-type")
 
 
+def _held(folder: Path) -> str:
+    return f"DSH has the session {folder.name} open, so nothing was written. Quit DSH, then run this again."
+
+
 @contextmanager
 def session_lock(folder: Path) -> Iterator[None]:
     """DSH's own lock on a session. Leaves no lock file where there was none."""
     path = folder / LOCK_NAME
     existed = path.exists()
-    with lock(path, f"DSH has the session {folder.name} open, so nothing was written. Quit DSH, then run this again."):
+    with lock(path, _held(folder)):
         try:
             yield
         finally:
@@ -106,7 +121,8 @@ def prepare(
         if faults or checked is None:
             raise ToolError(f"{log.name} is damaged ({faults[0].text()}). Run `dsh repair {stored.id}` first.")
         if checked.next_seq != delivery.base.stored.events:
-            raise _changed(path)
+            # DSH appends a moment after it opens a session. While it holds the lock, a plain rerun would not help.
+            raise Busy(_held(path.parent)) if is_locked(path.with_name(LOCK_NAME)) else _changed(path)
         checked.take_faults()
         kept, checker, plain = whole_lines(log), checked, log.plain
     return [*writes, Write(path, LogBuilder(delivery, checker, plain, options, report).build(), kept, seen)]

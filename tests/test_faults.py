@@ -7,7 +7,7 @@ import shutil
 import sqlite3
 import subprocess
 import sys
-from contextlib import closing
+from contextlib import ExitStack, closing
 
 import pytest
 import stopper
@@ -19,7 +19,7 @@ import dsh_import
 import zcode_common
 import zcode_snapshot
 from dsh_format import Log
-from host_files import long_path, one_writer
+from host_files import lock, long_path, one_writer
 from move_stores import Stores
 from sample_zcode import png, tool
 
@@ -234,20 +234,40 @@ def test_a_source_that_grows_while_it_is_read_gives_a_consistent_start(world):
         assert len(stores.database.read(session).entries) == 4
 
 
-def test_a_twin_that_grows_while_a_sync_is_prepared_is_left_alone(world, monkeypatch):
-    twin, apply = world.export("sess_own"), dsh_import.apply
+@pytest.mark.parametrize("step", ["prepare", "apply"])
+def test_a_twin_that_grows_while_a_sync_is_prepared_is_left_alone(world, monkeypatch, step):
+    twin, proceed = world.export("sess_own"), getattr(dsh_import, step)
     with world.session("sess_own") as session:
         session.prompt("ours")
 
     def late(*arguments):
         with world.continuing(twin) as script:
             script.prompt("theirs")
-        return apply(*arguments)
+        return proceed(*arguments)
 
-    monkeypatch.setattr(dsh_import, "apply", late)
+    monkeypatch.setattr(dsh_import, step, late)
     assert "changed while" in world.run("sync", twin, "--commit").err and world.read(twin).entries[-1].content == [
         "theirs"
     ]
+
+
+@pytest.mark.parametrize("step", ["prepare", "apply"])
+def test_a_twin_that_dsh_opens_during_a_sync_is_reported_as_open(world, monkeypatch, step):
+    twin, proceed, left = world.export("sess_own"), getattr(dsh_import, step), []
+    with world.session("sess_own") as session:
+        session.prompt("ours")
+
+    def late(*arguments):
+        with world.continuing(twin) as script:
+            script.prompt("theirs")
+        dsh.enter_context(lock(world.log(twin).with_name("session.lock"), ""))
+        left.append(world.log(twin).read_bytes())
+        return proceed(*arguments)
+
+    monkeypatch.setattr(dsh_import, step, late)
+    with ExitStack() as dsh:
+        result = world.run("sync", twin, "--commit")
+    assert result.code == 1 and "Quit DSH" in result.err and [world.log(twin).read_bytes()] == left
 
 
 def test_a_closed_pipe_is_quiet(world):

@@ -5,11 +5,11 @@ from __future__ import annotations
 from typing import Any
 
 from dsh_format import packer
-from dsh_messages import stand_in
-from dsh_validate import Checker
-from session_errors import MAX_LINE, TooLarge, ToolError, size_text
-from session_json import Json, dumps
-from session_report import Report
+from zcode_toolkit.base.errors import MAX_LINE, TooLarge, ToolError, size_text
+from zcode_toolkit.base.jsonio import Json, dumps
+from zcode_toolkit.dsh.messages import stand_in
+from zcode_toolkit.dsh.rules.checker import Checker
+from zcode_toolkit.model.report import Report
 
 _FRAME_BYTES = 1 << 17  # Small enough that reading a log's last frame is cheap.
 

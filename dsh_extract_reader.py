@@ -16,9 +16,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from dsh_format import Damage, Log
-from host_files import long_path, shown
-from session_errors import MIB, MISSHAPEN, ToolError
-from session_json import Json, loads
+from zcode_toolkit.base.errors import MIB, MISSHAPEN, ToolError
+from zcode_toolkit.base.files import long_path, shown
+from zcode_toolkit.base.jsonio import Json, loads
+from zcode_toolkit.base.node import node_version as node_version  # Released under this module's name.
+from zcode_toolkit.base.node import require_node
 
 NODE_NEEDED = 20
 _SCOPE = "@deepseek-ai"
@@ -44,27 +46,6 @@ class Reader(NamedTuple):
             return f"{loads(self.read('dsh-session', 'package.json').decode())['version']}, from {self.archive.name}"
         except MISSHAPEN:
             return f"from {self.archive.name}"
-
-
-def node_version() -> str | None:
-    node = shutil.which("node")
-    try:
-        return (
-            subprocess.run([node, "--version"], capture_output=True, text=True, timeout=30).stdout.strip()
-            if node
-            else None
-        )
-    except (OSError, subprocess.TimeoutExpired):
-        return None
-
-
-def require_node(needed: int, purpose: str) -> str:
-    version = node_version()
-    found = re.match(r"v(\d+)", version or "")
-    if not found or int(found[1]) < needed:
-        have = f"the Node on PATH is {version}" if version else "there is no Node on PATH"
-        raise ToolError(f"{purpose} needs Node {needed} or later, and {have}. Install it from nodejs.org.")
-    return shutil.which("node") or "node"
 
 
 def _asar_files(data: mmap.mmap) -> Iterator[tuple[str, int, int]]:

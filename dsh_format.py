@@ -13,9 +13,9 @@ from typing import IO, Any, NamedTuple
 
 import zstandard
 
-from host_files import shown
-from session_errors import MAX_LINE, MAX_LOG, MIB, TooLarge, ToolError, size_text
-from session_json import Json, dumps, loads
+from zcode_toolkit.base.errors import MAX_LINE, MAX_LOG, MIB, TooLarge, ToolError, size_text
+from zcode_toolkit.base.files import shown
+from zcode_toolkit.base.jsonio import Json, dumps, loads
 
 VERSION = 4
 MAGIC = b"\x28\xb5\x2f\xfd"

@@ -6,22 +6,34 @@ import hashlib
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from dsh_cards import card, framed
 from dsh_events import EventWriter
 from dsh_format import VERSION
-from dsh_messages import OUTCOME_UNKNOWN, head_message, result_message, text_block
-from dsh_store import file_leaf
-from dsh_validate import Checker, image_facts
-from session_delivery import Delivery, Options
-from session_errors import ToolError
-from session_fit import entry_tokens
-from session_json import Json, dumps, mend_surrogates, object_or_empty, whole
-from session_marks import HANDOFF
-from session_media import placeholder
-from session_model import DSH, PROMPT, SUMMARY, Call, Content, Entry, Media, Message, Step, calls, entry_text, one_line
-from session_names import derived_id
-from session_report import Report
 from zcode_map import CallIds, translate
+from zcode_toolkit.base.errors import ToolError
+from zcode_toolkit.base.jsonio import Json, dumps, mend_surrogates, object_or_empty, whole
+from zcode_toolkit.base.paths import file_leaf
+from zcode_toolkit.dsh.messages import OUTCOME_UNKNOWN, card, framed, head_message, result_message, text_block
+from zcode_toolkit.dsh.rules.checker import Checker, image_facts
+from zcode_toolkit.model.budget import entry_tokens
+from zcode_toolkit.model.conversation import (
+    DSH,
+    PROMPT,
+    SUMMARY,
+    Call,
+    Content,
+    Entry,
+    Media,
+    Message,
+    Step,
+    calls,
+    entry_text,
+    one_line,
+)
+from zcode_toolkit.model.delivery import Delivery, Options
+from zcode_toolkit.model.marks import HANDOFF
+from zcode_toolkit.model.media import placeholder
+from zcode_toolkit.model.names import derived_id
+from zcode_toolkit.model.report import Report
 
 _GOAL_ROUNDS = 256  # DSH's default.
 

@@ -13,11 +13,8 @@ import zstandard
 
 from dsh_format import LOCK_NAME, VERSION, LineSplitter, Log, packer, unpack
 from dsh_from_zcode import Built, LogBuilder, new_header
-from dsh_lookup import last_batch
-from dsh_sidebar import Registry, forget_title, refresh_title, write_title
-from dsh_store import Store, Stored
-from dsh_validate import Checker, check_log
-from host_files import (
+from zcode_toolkit.base.errors import ToolError
+from zcode_toolkit.base.files import (
     Busy,
     file_chunks,
     is_locked,
@@ -29,10 +26,13 @@ from host_files import (
     shown,
     stamp_text,
 )
-from session_delivery import Delivery, Options
-from session_errors import ToolError
-from session_json import MAX_SAFE_INTEGER, Json
-from session_report import Report
+from zcode_toolkit.base.jsonio import MAX_SAFE_INTEGER, Json
+from zcode_toolkit.dsh.lookup import last_batch
+from zcode_toolkit.dsh.rules.checker import Checker, check_log
+from zcode_toolkit.dsh.sidebar import Registry, forget_title, refresh_title, write_title
+from zcode_toolkit.dsh.store import Store, Stored
+from zcode_toolkit.model.delivery import Delivery, Options
+from zcode_toolkit.model.report import Report
 
 # Faults of the twin that an append neither causes nor makes worse, and that DSH opens in spite of.
 _TOLERATED = ("half-surrogate", "block-type")

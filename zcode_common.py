@@ -13,10 +13,10 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote, unquote
 
-import host_processes
-from host_files import long_path, shown
-from session_errors import MAX_LINE, TooLarge, ToolError, size_text
-from session_json import Json, loads, object_or_empty, text_or
+from zcode_toolkit.base import processes as host_processes
+from zcode_toolkit.base.errors import MAX_LINE, TooLarge, ToolError, size_text
+from zcode_toolkit.base.files import long_path, shown
+from zcode_toolkit.base.jsonio import Json, loads, object_or_empty, text_or
 
 METADATA_KEY = "zcodeTool"  # Our one key in the `metadata` of messages and parts.
 ARTIFACT_SCHEME = "zcode-artifact://"

@@ -10,12 +10,12 @@ import shlex
 from collections.abc import Callable
 from typing import Any, NamedTuple, Optional
 
-from session_errors import MISSHAPEN
-from session_json import Json
-from session_model import DSH, ZCODE, Call, Media, one_line
-from session_names import is_windows_path
-from session_report import Report
-from session_text import powershell_quote
+from zcode_toolkit.base.errors import MISSHAPEN
+from zcode_toolkit.base.jsonio import Json
+from zcode_toolkit.base.paths import is_windows_path
+from zcode_toolkit.base.text import powershell_quote
+from zcode_toolkit.model.conversation import DSH, ZCODE, Call, Media, one_line
+from zcode_toolkit.model.report import Report
 
 WINDOWS = os.name == "nt"
 LONGEST_TIMEOUT = 600_000  # ZCode clamps to this. Both clients count milliseconds.

@@ -9,18 +9,18 @@ from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 
-import zcode_snapshot
-from host_files import UNFINISHED, Progress, one_writer, publish, remove_empty
-from session_delivery import Delivery
-from session_errors import MISSHAPEN, ToolError
-from session_json import Json, dumps, loads, mend_surrogates, text_or
-from session_marks import Batch
-from session_model import PROMPT, Conversation, Entry, Goal, entry_text, messages
-from session_names import derived_id
-from session_report import Report
 from zcode_common import Store, columns, insert, project_id, slug, transaction
-from zcode_from_dsh import RowBuilder
-from zcode_selection import ENTRY_TYPE, Selection
+from zcode_toolkit.base.errors import MISSHAPEN, ToolError
+from zcode_toolkit.base.files import UNFINISHED, Progress, one_writer, publish, remove_empty
+from zcode_toolkit.base.jsonio import Json, dumps, loads, mend_surrogates, text_or
+from zcode_toolkit.model.conversation import PROMPT, Conversation, Entry, Goal, entry_text, messages
+from zcode_toolkit.model.delivery import Delivery
+from zcode_toolkit.model.marks import Batch
+from zcode_toolkit.model.names import derived_id
+from zcode_toolkit.model.report import Report
+from zcode_toolkit.zcode import snapshot as zcode_snapshot
+from zcode_toolkit.zcode.rows import RowBuilder
+from zcode_toolkit.zcode.selection import ENTRY_TYPE, Selection
 
 HISTORY_PROMPTS = 20
 STATE_TABLES = ("todo", "session_target")

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from session_errors import MAX_CHILD_DEPTH, MISSHAPEN, ToolError
-from session_json import Json, object_or_empty, text_or, whole
-from session_marks import Batch, digest, own_batch
-from session_model import (
+from zcode_common import METADATA_KEY, Store, columns, read_only, row_json
+from zcode_toolkit.base.errors import MAX_CHILD_DEPTH, MISSHAPEN, ToolError
+from zcode_toolkit.base.jsonio import Json, object_or_empty, text_or, whole
+from zcode_toolkit.model.conversation import (
     NOTE,
     REMINDER,
     SUMMARY,
@@ -29,10 +29,10 @@ from session_model import (
     settle,
     tip,
 )
-from session_names import find_session
-from zcode_chain import Row, active, branch, reading_order
-from zcode_common import METADATA_KEY, Store, columns, read_only, row_json
-from zcode_parts import RowReader, ours
+from zcode_toolkit.model.marks import Batch, digest, own_batch
+from zcode_toolkit.model.names import find_session
+from zcode_toolkit.zcode.chain import Row, active, branch, reading_order
+from zcode_toolkit.zcode.parts import RowReader, ours
 
 LISTED_TYPES = ("interactive", "fork", "workflow_parent")
 MOVED_CHILDREN = ("subagent_child", "workflow_child", "nested_workflow_child")

@@ -9,10 +9,9 @@ import importlib
 import os
 import sys
 
-import cmd_args
-from session_errors import ToolError, UsageError
-
-__version__ = "0.1.0"
+from zcode_toolkit import __version__
+from zcode_toolkit.base.errors import ToolError, UsageError
+from zcode_toolkit.cli import arguments
 
 _LONG_PATH = "\\\\?\\"
 _ADVICE = {
@@ -48,7 +47,7 @@ def main(argv: list[str] | None = None) -> int:
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):  # A Windows pipe is often cp1252 or GBK, which lack most of Unicode.
             stream.reconfigure(errors="backslashreplace")
-    args = cmd_args.build(__version__, words).parse_args(words)
+    args = arguments.build(__version__, words).parse_args(words)
     module, function = args.run.split(":")
     thresholds = gc.get_threshold()
     gc.set_threshold(500_000)  # A session is a great many objects that live as long as the command.
@@ -67,7 +66,7 @@ def main(argv: list[str] | None = None) -> int:
     except (ToolError, OSError, MemoryError, UnicodeError) as error:
         try:
             if not _is_closed_pipe(error):
-                importlib.import_module("cmd_output").fail(args, _explained(error))
+                importlib.import_module("zcode_toolkit.cli.output").fail(args, _explained(error))
             sys.stdout.flush()
         except OSError:  # The reader has gone, as `head` does. Keep Python from complaining as it exits.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

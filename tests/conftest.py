@@ -3,7 +3,7 @@ import os
 import pytest
 from world import World
 
-import host_processes
+from zcode_toolkit.base import processes as host_processes
 
 
 @pytest.fixture(autouse=True)

@@ -29,8 +29,8 @@ WORDS = 'def return self total price cart order if else for in import value None
 def generate(folder, events, compactions, sessions):
     """One long session of about 1.2 kB an event and three events a frame, and perhaps many short ones."""
     sys.path.insert(0, str(ROOT))
-    from sample_stores import DshScript
-    from sample_zcode import create_store, editing
+    from zcode_toolkit.samples.dsh import DshScript
+    from zcode_toolkit.samples.zcode import create_store, editing
 
     chance = random.Random(1)
     lines = [" ".join(chance.choices(WORDS, k=14)) for _ in range(5000)]

@@ -6,7 +6,7 @@ from collections import Counter
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
-from handoff_constraints import constraints  # noqa: E402
+from zcode_toolkit.handoff.constraints import constraints  # noqa: E402
 
 
 def measure(path):

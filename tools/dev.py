@@ -49,7 +49,7 @@ def lint():
     run(PYTHON, "-m", "ruff", "check", ".")
     run(PYTHON, "-m", "ruff", "format", "--check", ".")
     for platform in ("linux", "win32"):
-        run(PYTHON, "-m", "mypy", "--platform", platform, *sorted(path.name for path in ROOT.glob("*.py")))
+        run(PYTHON, "-m", "mypy", "--platform", platform)
 
 
 if __name__ == "__main__":

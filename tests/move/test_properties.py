@@ -1,0 +1,98 @@
+"""Seeded properties of our readers and writers."""
+
+import random
+
+import pytest
+import zcode_replay
+from random_sessions import add_turns, random_zcode_session, words
+from world import World, pack, shape
+
+from dsh_format import Log, find_frames, last_records
+from zcode_live import Surface
+from zcode_toolkit.model.conversation import PROMPT, entry_text, messages
+
+
+def spoken(items):
+    return [item[1] for item in items if item[0] in ("user", "assistant") and item[1] != "runtime context"]
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_there_and_back_again_gives_the_same_conversation(tmp_path, seed):
+    world = World(tmp_path, old_layout=seed % 3 == 0)
+    name = random_zcode_session(world, seed)
+    there = world.export(name)
+    back = world.convert(there, "--copy", "--fidelity", "full", "--keep-reasoning")
+    assert shape(world.read(there), calls=False) == shape(world.read(name), calls=False)
+    assert shape(world.read(back)) == shape(world.read(name))
+    assert shape(world.read(world.export(back, "--copy"))) == shape(world.read(there))
+    assert spoken(world.replay(back)) == spoken(zcode_replay.replay(world.zcode, name))
+    assert zcode_replay.prompts_shown(world.zcode, back) == zcode_replay.prompts_shown(world.zcode, name)
+    assert world.ok("dsh2zcode", "verify", back)["ok"] and world.ok("zcode2dsh", "verify", there)["ok"]
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_any_series_of_syncs_keeps_twins_equal_and_each_can_be_undone(world, seed):
+    chance = random.Random(seed)
+    with world.session("sess_a", "A") as session:
+        add_turns(world, session, chance, 2, rewinds=False)
+    dsh = world.export("sess_a")
+    for _ in range(5):
+        in_zcode = chance.random() < 0.5
+        if in_zcode:
+            with world.session("sess_a") as session:
+                add_turns(world, session, chance, 2, rewinds=False)
+        else:
+            tail = [entry.ref for entry in messages(world.read(dsh).live, PROMPT)][1:]
+            with world.continuing(dsh) as script:
+                script.prompt(words(chance))
+                script.reply(words(chance), ("glob", {"pattern": "*"}, words(chance)))
+                if chance.random() < 0.5:
+                    script.compact(words(chance), chance.choice([None, *tail]))
+                script.reply(words(chance))
+        status = {one["id"]: one["sync"] for one in world.ok("zcode2dsh", "list")}["sess_a"]
+        assert status == ("ahead" if in_zcode else "behind")
+        before = world.state(caches=False)
+        world.ok("sync", dsh, "--commit")
+        world.ok("zcode2dsh" if in_zcode else "dsh2zcode", "rollback", dsh if in_zcode else "sess_a")
+        assert world.state(caches=False) == before
+        dropped = world.ok("sync", dsh, "--commit")["report"]["counts"].get("tail-dropped")
+        ours, theirs = world.read("sess_a"), world.read(dsh)
+        assert sorted(map(entry_text, ours.entries)) == sorted(map(entry_text, theirs.entries))
+        assert [one["sync"] for one in world.ok("dsh2zcode", "list")] == ["in step"]
+        if dropped:
+            break
+        assert list(map(entry_text, ours.live)) == list(map(entry_text, theirs.live))
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_lines_are_the_same_however_they_are_framed_or_torn(tmp_path, seed):
+    chance = random.Random(seed)
+    lines = [
+        f'{{"n":{number},"s":"{"字" * chance.choice([0, 9, 9000])}\u2028"}}'.encode()
+        for number in range(chance.randint(1, 60))
+    ]
+    whole = b"".join(line + b"\n" for line in lines)
+    cuts = sorted({0, len(whole), *(chance.randrange(len(whole)) for _ in range(chance.randint(0, 30)))})
+    data = pack(*(whole[start:end] for start, end in zip(cuts, cuts[1:])))
+    assert list(Log.of("a.zstd", data).lines()) == lines
+    assert len(find_frames(data).ends) == len(cuts) - 1
+    last = pack(b'{"n":-1}\n')
+    path = tmp_path / "torn.zstd"
+    path.write_bytes(pack(*(line + b"\n" for line in lines)) + last[: chance.randint(1, len(last) - 6)])
+    torn = Log.at(path)
+    assert list(torn.lines()) == lines and torn.torn
+    assert [record["n"] for record in last_records(path)] == list(reversed(range(len(lines))))
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_the_surface_behaves_like_a_list(seed):
+    chance, surface, model = random.Random(seed), Surface(), []
+    for seq in range(200):
+        if model and chance.random() < 0.3:
+            first, last = sorted(chance.choices(range(len(model)), k=2))
+            surface.replace(surface.stretch(model[first], model[last]), seq)
+            model[first : last + 1] = [seq]
+        else:
+            surface.append(seq)
+            model.append(seq)
+        assert list(surface) == model

@@ -1,0 +1,458 @@
+"""DSH to ZCode."""
+
+import hashlib
+import json
+import os
+import zipfile
+
+import old_logs
+import pytest
+import zcode_replay
+from world import World, image_block, lines_of, plain, rows_of, tree
+
+from zcode_toolkit.base import processes as host_processes
+from zcode_toolkit.base.files import publish
+from zcode_toolkit.base.processes import Process, is_zcode, processes
+from zcode_toolkit.dsh.rules.checker import image_facts
+from zcode_toolkit.model.budget import tokens
+from zcode_toolkit.model.conversation import calls, entry_text
+from zcode_toolkit.samples.zcode import png
+
+LS = {"description": "List", "command": "ls"}
+
+
+@pytest.fixture
+def simple(world):
+    with world.script("session-simple", "Simple") as script:
+        script.prompt("question")
+        script.prompt("Current runtime context", kind="runtime-context")
+        script.reply({"type": "reasoning", "text": "hm"}, ("bash", LS, "a\u2028b"))
+        script.prompt("The child says 42.", kind="subagent-settled")
+        script.reply("answer")
+    return "session-simple"
+
+
+SIMPLE = [
+    ["user", "question"],
+    ["call", "Bash", LS],
+    ["result", "a\u2028b", False],
+    ["user", "The child says 42."],
+    ["assistant", "answer"],
+]
+
+
+@pytest.mark.parametrize("old_layout", [False, True])
+def test_an_import_is_listed_bound_to_the_users_model_and_never_yolo(tmp_path, old_layout):
+    world = World(tmp_path, old_layout)
+    old_logs.sample(world, "session-a", 3)
+    before = tree(tmp_path)
+    preview = world.ok("dsh2zcode", "convert", "session-a")
+    assert tree(tmp_path) == before
+    done = world.ok("dsh2zcode", "convert", "session-a", "--title", "Mine", "--commit")
+    name = done["target_id"]
+    assert (preview["target_id"], preview["report"]) == (name, done["report"]) and world.replay(
+        name
+    ) == old_logs.SAMPLE_REPLAY
+    assert zcode_replay.prompts_shown(world.zcode, name) == ["first", "second"]
+    assert world.sql("select title, title_source, permission, time_created from session where id = ?", name) == [
+        ("Mine", "custom", '{"mode":"build"}', 1_790_000_000_000)
+    ]
+    assert (
+        len(world.sql("select distinct data from session_entry")) == 1
+        and len(world.sql("select * from session_entry")) == 2
+    )
+    assert world.sql("select title, provider, mode, host_id from tasks", index=True) == [("Mine", "glm", "build", None)]
+    assert world.sql("select text from input_history order by time_created") == [("first",), ("second",)]
+    assert len(world.snapshots()) == 1 and world.ok("dsh2zcode", "verify", name)["faults"] == []
+
+
+def test_conversation_is_kept_and_runtime_context_and_reasoning_are_counted(world, simple):
+    done = world.ok("dsh2zcode", "convert", simple, "--commit", "--no-history", "--no-backup")
+    assert world.replay(done["target_id"]) == SIMPLE and zcode_replay.prompts_shown(world.zcode, done["target_id"]) == [
+        "question"
+    ]
+    assert done["report"]["counts"] == {"runtime-context": 1, "reasoning-dropped": 1, "tool-renamed": 1}
+    assert world.sql("select * from input_history") == [] and world.snapshots() == []
+    assert ["reasoning", "hm"] in world.replay(world.convert(simple, "--copy", "--keep-reasoning"))
+
+
+def test_only_the_newest_twenty_prompts_go_to_the_input_history(world):
+    with world.script("session-many") as script:
+        for number in range(25):
+            script.prompt(f"p{number}")
+    world.convert("session-many")
+    assert [row[0] for row in world.sql("select text from input_history order by time_created")] == [
+        f"p{n}" for n in range(5, 25)
+    ]
+
+
+def test_the_model_is_one_that_the_user_has(world, simple):
+    assert "sample-provider/sample-model" in world.refused("dsh2zcode", "convert", simple, "--model", "other")
+    done = world.ok("dsh2zcode", "convert", simple, "--provider", "p", "--model", "m", "--commit")
+    assert "p/m" in done["report"]["warnings"][0]
+    later = world.convert(simple, "--copy")
+    assert "sample-model" in world.sql("select data from session_entry where session_id = ?", later)[0][0]
+
+
+def test_two_compactions_and_a_prune_fold_by_position(world):
+    with world.script("session-c") as script:
+        out = script.out
+        script.prompt("one")
+        second = script.prompt("two")
+        third = script.prompt("three")
+        script.reply(("bash", LS, "long output"))
+        result = max(out.life.nodes)
+        script.reply("after")
+        rest = out.life.nodes[result].rest
+        pruned = {**rest, "message": {**rest["message"], "content": [{"type": "text", "text": "pruned"}]}}
+        out.add(
+            "tool/result",
+            pruned,
+            surfaceOp={"op": "replace", "startSeq": result, "endSeq": result},
+            sourceEventSeqs=[[result - 1, result]],
+        )
+        script.compact("summary 1", second)
+        script.compact("summary 2", third)
+        script.reply("end")
+    name = world.convert("session-c")
+    assert [item[1] for item in world.replay(name)] == ["summary 2", "three", "Bash", "pruned", "after", "end"]
+    assert zcode_replay.prompts_shown(world.zcode, name) == ["one", "two", "three"]
+    facts = world.ok("dsh2zcode", "inspect", "session-c")
+    assert [len(one["shadowed"]) for one in facts["compactions"]] == [1, 2] and facts["compactions"][1]["shadowed"][
+        0
+    ] > second
+    assert (facts["human_turns"], facts["calls"], facts["results"], facts["unpaired_calls"], facts["prunes"]) == (
+        1,
+        1,
+        1,
+        [],
+        1,
+    )
+    assert "long output" in world.ok("recall", "session-c", "--seq", facts["compactions"][0]["seq"] - 3)["text"]
+
+
+def test_unanswered_calls_bad_arguments_blank_steps_and_half_pairs(world):
+    with world.script("session-odd") as script:
+        script.prompt("go")
+        script.reply()
+        script.reply(("bash", LS, "HALF"), ("glob", {"pattern": "BROKEN"}, "x"))
+        script.reply(("bash", LS, None))
+    text = plain(world.log("session-odd")).replace(b"HALF", b"cut \\ud83d").replace(b'BROKEN\\"}', b"oops")
+    world.write_log([json.loads(line) for line in text.splitlines()])
+    done = world.ok("dsh2zcode", "convert", "session-odd", "--commit")
+    items = world.replay(done["target_id"])
+    assert items[2] == ["call", "Glob", {"raw_arguments": '{"pattern":"oops'}] and items[3] == [
+        "result",
+        "cut \ufffd",
+        False,
+    ]
+    assert "outcome is unknown" in items[-1][1] and items[-1][2] is True
+    assert (
+        done["report"]["counts"].items()
+        >= {"surrogate": 1, "blank": 1, "unanswered-call": 1, "raw-arguments": 1}.items()
+    )
+
+
+def test_images_arrive_byte_for_byte_unless_offloaded_or_missing(world):
+    kept, offloaded = png(3, 3, 1), png(3, 3, 2)
+    with world.script("session-i") as script:
+        seq = script.prompt(
+            image_block(world, offloaded),
+            image_block(world, kept),
+            {"type": "image", "attachment": image_facts(png(1, 1, 1))},
+        )
+        script.out.add("image/offload", {"targets": [{"seq": seq, "imageIndexes": [0]}]})
+    before = world.state()
+    done = world.ok("dsh2zcode", "convert", "session-i", "--commit")
+    first, second, third = world.replay(done["target_id"])
+    assert (
+        "offloaded" in first[1]
+        and second == ["image", hashlib.sha256(kept).hexdigest()]
+        and "[Attached image/png" in third[1]
+    )
+    assert done["report"]["counts"] == {"offloaded-image": 1, "missing-media": 1}
+    world.ok("dsh2zcode", "rollback", done["target_id"])
+    assert world.state() == before
+
+
+def test_rollback_spares_an_artifact_that_a_fork_still_uses(world):
+    with world.script("session-i") as script:
+        script.prompt(image_block(world, png(3, 3, 1)))
+    name = world.convert("session-i")
+    with world.session("sess_fork", "Fork", parent_id=name, task_type="fork") as session:
+        session.prompt(json.loads(world.sql("select data from part where session_id = ?", name)[0][0]))
+    world.ok("dsh2zcode", "rollback", name)
+    assert zcode_replay.replay(world.zcode, "sess_fork")[0][0] == "image"
+
+
+def test_todos_a_goal_usage_and_a_queued_prompt(world):
+    with world.script("session-s") as script:
+        script.prompt("go")
+        script.reply("done")
+        script.out.add("todo/write", {"todos": [{"content": "写文档", "status": "pending"}]})
+        script.out.add("goal/change", {"goal": {"objective": "Ship", "phase": "blocked"}})
+        script.out.add(
+            "agent/inbox/spliced", {"target": "next-turn", "start": 0, "inserted": [script.message("one more thing")]}
+        )
+    rows = rows_of(world.log("session-s"))
+    usage = next(row for row in rows if row["type"] == "assistant/message")["data"]["usage"] = {
+        "inputTokens": 900,
+        "cacheReadTokens": 100,
+        "outputTokens": 5,
+    }
+    world.write_log(rows)
+    done = world.ok("dsh2zcode", "convert", "session-s", "--commit")
+    name = done["target_id"]
+    assert world.sql("select content, status from todo") == [("写文档", "pending")] and world.read(name).goal == (
+        "Ship",
+        "paused",
+    )
+    assert "one more thing" in done["report"]["warnings"][0] and world.read(name).entries[-1].usage == (900, 5, 100, 0)
+    usage["inputTokens"] = 500_000
+    world.write_log(rows)
+    assert world.read(world.convert("session-s", "--copy")).entries[-1].usage is None, "it would mislead the meter"
+
+
+@pytest.mark.parametrize("version", [0, 1, 2, 3])
+def test_older_formats_are_read_like_v4(world, version):
+    rows = old_logs.sample(world, "session-old", version)
+    assert world.replay(world.convert("session-old")) == old_logs.SAMPLE_REPLAY
+    assert world.ok("dsh", "scan")["findings"] == [] and world.ok("dsh2zcode", "list")[0]["sync"] == "in step"
+    rows[-1]["data"]["plugin-note"] = 1
+    world.write_log(rows)
+    assert world.replay(world.convert("session-old", "--copy")) == old_logs.SAMPLE_REPLAY
+
+
+def test_the_highest_generation_is_read_and_one_too_new_is_named(world, simple):
+    header = rows_of(world.log(simple))[0]
+    world.write_log([{**header, "version": 3}])
+    assert world.replay(world.convert(simple)) == SIMPLE
+    world.write_log([{**header, "version": 5}])
+    assert "v5" in world.refused("dsh2zcode", "convert", simple, "--copy")
+
+
+def test_every_kind_of_source_gives_the_same_session(world, simple, tmp_path):
+    text = plain(world.log(simple))
+    (tmp_path / "saved.jsonl").write_bytes(b"\xef\xbb\xbf" + text.replace(b"\n", b"\r\n\r\n").rstrip())
+    for source in ("Simple", "simp", world.log(simple), world.log(simple).parent, tmp_path / "saved.jsonl"):
+        assert world.replay(world.convert(source, "--copy")) == SIMPLE
+    (tmp_path / "utf16.jsonl").write_bytes(text.decode().encode("utf-16"))
+    assert "UTF-8" in world.refused("dsh2zcode", "convert", tmp_path / "utf16.jsonl")
+    assert "no file" in world.refused("dsh2zcode", "convert", tmp_path / "absent.zip")
+
+
+def test_an_export_zip_is_read_in_memory_with_its_children_and_files(world, tmp_path):
+    image, notes = png(5, 5, 5), b"brand notes"
+    digests = [hashlib.sha256(data).hexdigest() for data in (image, notes)]
+    with world.script("child", origin="subagent", parentSession="session-z", delegationDepth=1) as script:
+        script.prompt("help")
+    with world.script("session-z") as script:
+        file = {
+            "type": "file",
+            "attachment": {"attachmentId": f"sha256:{digests[1]}", "name": "brand.txt", "bytes": len(notes)},
+        }
+        script.prompt({"type": "image", "attachment": image_facts(image)}, file)
+    entries = {
+        "session.v3.jsonl": lines_of(old_logs.downgrade(rows_of(world.log("session-z")), 3)),
+        "subagents/child/session.v4.jsonl": plain(world.log("child")),
+        f"media/sha256:{digests[0]}.png": image,
+        f"files/{digests[1][:2]}/{digests[1]}/brand.txt": notes,
+    }
+    with zipfile.ZipFile(tmp_path / "export.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, data in {**entries, "../evil.txt": b"x"}.items():
+            archive.writestr(name, data)
+            if "evil" not in name:
+                publish(tmp_path / "unzipped" / name.replace(":", "_"), [data])
+    for source in ("export.zip", "unzipped"):
+        moved = world.read(world.convert(tmp_path / source, "--copy"))
+        assert [item.read() for item in moved.entries[0].content] == [image, notes]
+        assert entry_text(moved.children[0].entries[0]) == "help" and moved.children[0].id.startswith(
+            "sess_subagent_agent_"
+        )
+    assert not (tmp_path.parent / "evil.txt").exists() and len(world.sql("select * from tasks", index=True)) == 2
+    (tmp_path / "cut.zip").write_bytes((tmp_path / "export.zip").read_bytes()[:300])
+    assert "not a readable zip" in world.refused("dsh2zcode", "convert", tmp_path / "cut.zip")
+
+
+def heavy(world, turns, output=8000, content=10):
+    with world.script("session-heavy") as script:
+        for number in range(turns):
+            script.prompt(f"Task {number}." + " Never touch payments.py." * (number == 0))
+            script.reply(
+                ("write", {"file_path": f"f{number}", "content": "c" * content}, f"<{number}" + "x" * output + ">")
+            )
+            script.reply("Done. " * 40)
+    return "session-heavy"
+
+
+def test_a_budget_shortens_the_oldest_output_first_and_no_more_than_it_must(world):
+    name = heavy(world, 20)
+    assert [len(call.result[0]) > 8000 for call in calls(world.read(world.convert(name)).entries)] == [True] * 20
+    done = world.ok("dsh2zcode", "convert", name, "--copy", "--fidelity", "lean", "--commit")
+    moved = world.read(done["target_id"])
+    cut = ["left out to fit" in call.result[0] for call in calls(moved.entries)]
+    assert cut == sorted(cut, reverse=True) and 0 < sum(cut) == done["report"]["counts"]["shortened-result"] < 20
+    assert 29_000 < tokens(moved.entries) <= 30_000 and calls(moved.entries)[0].result[0].startswith("<0x")
+
+
+def test_arguments_are_shortened_after_output_and_their_keys_stay(world):
+    done = world.ok("dsh2zcode", "convert", heavy(world, 4, content=8000), "--budget", 5000, "--commit")
+    first, *_, last = calls(world.read(done["target_id"]).entries)
+    assert done["report"]["counts"]["shortened-result"] == 4 and list(first.arguments) == ["file_path", "content"]
+    assert "left out to fit" in first.arguments["content"] and last.arguments["content"] == "c" * 8000
+
+
+def test_what_still_overflows_is_folded_behind_a_briefing_and_stays_whole(world):
+    done = world.ok("dsh2zcode", "convert", heavy(world, 120), "--budget", 8000, "--commit")
+    name = done["target_id"]
+    items, moved = world.replay(name), world.read(name)
+    assert (
+        items[0][1].startswith("# Handoff briefing")
+        and "Never touch payments.py." in items[0][1]
+        and items[1][1].startswith("Task ")
+    )
+    assert tokens(moved.entries) <= 8000 and done["report"]["warnings"] == []
+    assert len(zcode_replay.prompts_shown(world.zcode, name)) == 120 and len(calls(moved.entries)[0].result[0]) > 8000
+    assert world.ok("sync", name)["action"] == "unchanged", "the briefing is not news"
+
+
+def test_a_prompt_is_never_cut_and_the_overflow_is_told(world):
+    with world.script("session-p") as script:
+        script.prompt("word " * 9000)
+        script.reply("ok")
+    done = world.ok("dsh2zcode", "convert", "session-p", "--budget", 1000, "--commit")
+    assert (
+        world.replay(done["target_id"])[0][1] == "word " * 9000 and "over the budget" in done["report"]["warnings"][0]
+    )
+
+
+def test_adding_to_an_existing_session_keeps_its_history_live_and_can_be_undone(world):
+    old_logs.sample(world, "session-a", 3)
+    before = world.state()
+    for _ in range(2):
+        world.convert("session-a", "--session", "sess_own")
+    assert zcode_replay.replay(world.zcode, "sess_own") == [
+        ["user", "Hello"],
+        ["assistant", "Hello to you"],
+        *old_logs.SAMPLE_REPLAY,
+    ]
+    world.ok("dsh2zcode", "rollback", "sess_own")
+    assert world.state() == before and "wrote nothing" in world.refused("dsh2zcode", "rollback", "sess_own")
+
+
+def test_it_refuses_while_zcode_runs_or_holds_a_session(world, simple, monkeypatch):
+    monkeypatch.setattr(host_processes, "processes", lambda: [Process(77, "ZCode.exe")])
+    assert "--force" in world.refused("dsh2zcode", "convert", simple, "--commit") and world.snapshots() == []
+    monkeypatch.setattr(host_processes, "processes", lambda: [Process(77, "node")])
+    world.sql("insert into session_runtime_presence values ('sess_own', '77:x', 77)")
+    assert "process 77" in world.refused("dsh2zcode", "convert", simple, "--commit")
+    name = world.convert(simple, "--force")
+    world.sql("update session_runtime_presence set process_id = 78")
+    assert world.ok("dsh2zcode", "rollback", name)["written"]
+
+
+@pytest.mark.parametrize(
+    ("program", "arguments", "expected"),
+    [
+        ("/Applications/ZCode.app/Contents/MacOS/ZCode", "", True),
+        ("/Applications/ZCode.app/Contents/Frameworks/x/ZCode Helper (GPU)", "", True),
+        ("zcode-cli", "", True),
+        ("zcode-agent-12", "", True),
+        ("node.exe", '"C:\\Program Files\\ZCode\\resources\\glm\\zcode.cjs" app-server', True),
+        ("zcode-tool", "sync", False),
+        ("zcode-tool.exe", "", False),
+        ("/home/a/zcode-tool/.venv/bin/python", "zcode_tool.py --db /home/a/zcode", False),
+        ("vim", "zcode.cjs", False),
+        ("node", "server.js --dir /home/a/zcode", False),
+    ],
+)
+def test_zcode_is_told_from_other_programs(program, arguments, expected):
+    assert is_zcode(Process(1, program, arguments)) == expected
+
+
+def test_the_real_process_list_has_our_parent_and_not_us():
+    pids = {process.pid for process in processes()}
+    assert pids and os.getpid() not in pids and (os.name == "nt" or os.getppid() in pids)
+    if os.name != "nt":
+        assert os.getpid() in {process.pid for process in host_processes._from_ps()}
+
+
+def test_zcodes_databases_are_never_created(world, simple):
+    (world.zcode / "v2" / "tasks-index.sqlite").unlink()
+    world.convert(simple)
+    assert os.listdir(world.zcode / "v2") == []
+    world.db.unlink()
+    result = world.run("dsh2zcode", "convert", simple, "--commit")
+    assert result.code == 1 and "Start ZCode once" in result.err and not world.db.exists()
+
+
+def test_a_purged_id_is_not_used_again(world, simple):
+    first = world.ok("dsh2zcode", "convert", simple)["target_id"]
+    world.sql("insert into session_purge values (?, 'done')", first)
+    assert world.convert(simple) != first
+
+
+def test_rollback_after_going_on_is_refused_and_a_forced_one_can_be_restored(world, simple):
+    name = world.convert(simple)
+    with world.session(name) as session:
+        session.reminder("Only a reminder")
+    assert world.ok("dsh2zcode", "rollback", name, "--dry-run")["written"] is False
+    with world.session(name) as session:
+        session.prompt("my own work")
+    continued = world.state()
+    assert "--force" in world.refused("dsh2zcode", "rollback", name)
+    assert world.ok("dsh2zcode", "rollback", name, "--force")["copy"] and world.sql("select id from session") == [
+        ("sess_own",)
+    ]
+    world.ok("dsh2zcode", "rollback", name, "--purge", "latest")
+    assert world.state() == continued
+
+
+def test_purge_restores_one_session_and_leaves_the_others(world, simple):
+    before = world.state()
+    world.convert(simple, "--session", "sess_own")
+    with world.session("sess_later", "Later") as session:
+        session.prompt("made after the snapshot")
+    (snapshot,) = world.ok("dsh2zcode", "rollback", "--list-backups")
+    assert "did not make it" in world.refused("dsh2zcode", "rollback", "sess_later", "--purge", "latest")
+    world.ok("dsh2zcode", "rollback", "sess_own", "--purge", snapshot["name"])
+    assert {line for line in world.state() if "sess_later" not in line} == before and world.read("sess_later").entries
+
+
+def test_only_our_newest_snapshots_are_kept_and_a_batch_takes_one(world, simple):
+    (world.db.parent / "_import-backup-0-by-another-tool").mkdir()
+    for _ in range(3):
+        result = world.run("dsh2zcode", "convert", simple, "--copy", "--commit", "--keep-backups", 2)
+    assert "Removed the old snapshot" in result.err and len(world.snapshots()) == 3
+    for number in range(3):
+        with world.script(f"session-{number}", cwd=world.cwd + "-gone" * (number == 1)) as script:
+            script.prompt("x")
+    result = world.run("dsh2zcode", "convert", "--all", "--commit")
+    assert result.code == 1 and "4 sessions: 2 written, 1 failed" in result.out and len(world.snapshots()) == 4
+
+
+@pytest.mark.parametrize(
+    ("damage", "fault"),
+    [
+        ("update message set data = json_set(data, '$.time.extra', 1)", "extra key"),
+        ("update message set data = json_set(data, '$.time.created', 1.5)", "whole number"),
+        ("update message set data = json_set(data, '$.semantics.origin', 'x')", "semantics.origin"),
+        ("update message set data = json_set(data, '$.parentID', 'msg_x')", "no earlier message"),
+        ("update message set sequence = 0", "order is in doubt"),
+        ("update part set data = json_set(data, '$.state.input', 'text')", "not an object"),
+        ("update part set data = json_set(data, '$.metadata', null)", "null metadata"),
+        ("update part set data = '['", "not the JSON"),
+        ("update session set directory = '/moved'", "task index"),
+    ],
+)
+def test_verify_finds_what_the_desktop_would_reject(world, simple, damage, fault):
+    name = world.convert(simple)
+    world.sql(damage)
+    result = world.run("dsh2zcode", "verify", name)
+    assert result.code == 1 and fault in result.out
+
+
+def test_purge_refuses_to_drop_a_result_that_came_after_the_snapshot(world, simple):
+    world.convert(simple)
+    world.sql("update part set data = json_set(data, '$.text', 'Hello, and more') where session_id = 'sess_own'")
+    assert "--force" in world.refused("dsh2zcode", "rollback", "sess_own", "--purge", "latest")

@@ -1,0 +1,1 @@
+"""The adapter that lets an editor drive ZCode over the Agent Client Protocol. Experimental."""

@@ -1,0 +1,188 @@
+"""The ACP agent: the editor's methods, served by one app-server that starts when a session first needs it."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+from collections.abc import Awaitable, Callable
+from datetime import datetime, timedelta, timezone
+
+from zcode_common import Store
+from zcode_read import Database
+from zcode_toolkit.acp import params as acp_params
+from zcode_toolkit.acp.approvals import PERMISSION, QUESTION
+from zcode_toolkit.acp.link import BAD_PARAMS, BAD_REQUEST, NOT_FOUND, UNKNOWN_METHOD, Link, RpcError
+from zcode_toolkit.acp.params import same_directory, word
+from zcode_toolkit.acp.selectors import MODE
+from zcode_toolkit.acp.session import OpenSession, creation
+from zcode_toolkit.base.errors import MISSHAPEN, ToolError
+from zcode_toolkit.base.jsonio import Json, object_or_empty, text_or
+from zcode_toolkit.zcode.server import (
+    NO_SESSION,
+    NONSENSE,
+    Listener,
+    Refusal,
+    Server,
+    environment,
+    find_entry,
+    rewound_ids,
+)
+
+PROTOCOL_VERSION = 1
+PAGE = 100
+
+
+class Agent(Listener):
+    def __init__(self, link: Link, db: str | None, version: str) -> None:
+        self._link, self._db, self._version = link, db, version
+        self._server: Server | None = None
+        self._starting = asyncio.Lock()
+        self._sessions: dict[str, OpenSession] = {}
+        self._methods: dict[str, Callable[[Json], Awaitable[Json]]] = {
+            "initialize": self._initialize,
+            "session/new": self._new,
+            "session/list": self._list,
+            "session/load": self._load,
+            "session/prompt": self._prompt,
+            "session/cancel": self._cancel,
+            "session/set_mode": self._set_mode,
+            "session/set_config_option": self._set_option,
+        }
+
+    async def handle(self, method: str, params: Json) -> Json:
+        if method not in self._methods:
+            raise RpcError(UNKNOWN_METHOD, f"This agent does not have {method}.")
+        try:
+            return await self._methods[method](params)
+        except (RecursionError, *MISSHAPEN):  # The editor's parameters are checked as they are read, so this is ZCode.
+            if self._server is None:
+                raise ToolError(f"{method} met data that ZCode does not write. Run `zcode-tool doctor`.") from None
+            raise self._server.give_up(NONSENSE) from None
+
+    async def close(self) -> None:
+        if self._server:
+            await self._server.close()
+
+    async def _started(self) -> Server:
+        async with self._starting:
+            if self._server is None or self._server.failure:
+                await self.close()
+                entry, chosen = find_entry(), Store(self._db) if self._db else None
+                if chosen:
+                    chosen.require()  # Or ZCode would make a new one at a mistyped path.
+                env = environment(entry, os.environ, Store().index.parent, chosen.path if chosen else None)
+                self._server = await Server.start(entry, env, self)
+            return self._server
+
+    def _session(self, params: Json) -> OpenSession:
+        name = word(params, "sessionId")
+        if name not in self._sessions:
+            raise RpcError(NOT_FOUND, f"The session {name} is not open. Load it, or start a new one.")
+        return self._sessions[name]
+
+    async def _initialize(self, params: Json) -> Json:
+        return {
+            "protocolVersion": PROTOCOL_VERSION,
+            "agentInfo": {"name": "zcode-tool", "title": "ZCode (experimental)", "version": self._version},
+            "agentCapabilities": {
+                "loadSession": True,
+                "promptCapabilities": {"image": True, "audio": False, "embeddedContext": True},
+                "mcpCapabilities": {"http": True, "sse": True},
+                "sessionCapabilities": {"list": {}},
+            },
+            "authMethods": [],
+        }
+
+    async def _new(self, params: Json) -> Json:
+        find_entry()  # With no ZCode, nothing else that may be wrong matters.
+        cwd, setup = acp_params.directory(params), acp_params.tool_setup(params)
+        server = await self._started()
+        snapshot = await server.call("session/create", creation(cwd, setup))
+        session = OpenSession(self._link, self._started, snapshot, setup)
+        await session.subscribe(server)
+        self._sessions[session.id] = session
+        return {"sessionId": session.id, **session.selectors.to_json()}
+
+    async def _list(self, params: Json) -> Json:
+        """From the database: editors ask at start-up, and ZCode's own list has no pages."""
+        cwd, cursor, store = text_or(params.get("cwd")), params.get("cursor") or "0", Store(self._db)
+        if not (type(cursor) is str and cursor.isdecimal() and len(cursor) < 10):
+            raise RpcError(BAD_PARAMS, "That cursor did not come from this agent. List again without one.")
+        if not self._db and not store.path.exists():
+            return {"sessions": []}
+        with store.reading() as db:
+            found = [one for one in Database(store, db).sessions.values() if one.listed]
+        found, end = [one for one in found if not cwd or same_directory(one.cwd, cwd)], int(cursor) + PAGE
+        sessions = [
+            {"sessionId": one.id, "cwd": one.cwd, "title": one.title, "updatedAt": _iso_time(one.updated)}
+            for one in found[end - PAGE : end]
+        ]
+        return {"sessions": sessions, **({"nextCursor": str(end)} if end < len(found) else {})}
+
+    async def _load(self, params: Json) -> Json:
+        name, cwd, setup = word(params, "sessionId"), acp_params.directory(params), acp_params.tool_setup(params)
+        server = await self._started()
+        try:
+            snapshot = await server.call("session/resume", {"sessionId": name, **setup})
+        except Refusal as refusal:
+            if refusal.code != NO_SESSION:
+                raise
+            raise RpcError(NOT_FOUND, f"ZCode has no session {name}. See `zcode-tool zcode2dsh list`.") from None
+        session = OpenSession(self._link, self._started, snapshot, setup)
+        if not same_directory(session.cwd, cwd):  # ZCode would run its tools there, out of the editor's sight.
+            raise RpcError(BAD_PARAMS, f"{name} works in {session.cwd}. Open that folder, then load it again.")
+        history = list(session.transcript.replay(snapshot, self._rewound(name)))
+        await session.subscribe(server)
+        if earlier := self._sessions.get(name):
+            if earlier.turn:
+                raise RpcError(BAD_REQUEST, f"A prompt is running in {name}. Wait for it, or cancel it.")
+            earlier.approvals.withdraw()
+        self._sessions[name] = session
+        session.show(history)
+        return session.selectors.to_json()
+
+    def _rewound(self, name: str) -> set[str]:
+        store = Store(self._db)
+        if not store.path.is_file():
+            return set()
+        with store.reading() as db:
+            database = Database(store, db)
+            return rewound_ids(database, database.sessions[name]) if name in database.sessions else set()
+
+    async def _prompt(self, params: Json) -> Json:
+        return {"stopReason": await self._session(params).prompt(acp_params.prompt(params))}
+
+    async def _cancel(self, params: Json) -> Json:
+        self._session(params).cancel()
+        return {}
+
+    async def _set_mode(self, params: Json) -> Json:
+        await self._session(params).select(MODE, word(params, "modeId"))
+        return {}
+
+    async def _set_option(self, params: Json) -> Json:
+        session = self._session(params)
+        await session.select(word(params, "configId"), word(params, "value"))
+        return {"configOptions": session.selectors.options()}
+
+    def notice(self, method: str, params: Json) -> None:
+        if method in ("session/event", "state.updated") and params.get("sessionId") in self._sessions:
+            self._sessions[params["sessionId"]].notice(method, params)
+
+    async def answer(self, method: str, params: Json) -> Json | None:
+        parent = text_or(object_or_empty(params.get("origin")).get("parentSessionId"))
+        session = self._sessions.get(text_or(params.get("sessionId"))) or self._sessions.get(parent)
+        turn = session.turn if session else None
+        if turn and method == "interaction/requestProviderRuntimeHeaders":
+            turn.needs_account = True
+        if session and method in (PERMISSION, QUESTION) and not (turn and turn.cancelled.is_set()):
+            return await session.approvals.decide(method, params)
+        return await super().answer(method, params)
+
+    def lost(self, error: ToolError) -> None:
+        for session in self._sessions.values():
+            session.lost()
+
+
+def _iso_time(milliseconds: int) -> str:
+    return (datetime(1970, 1, 1, tzinfo=timezone.utc) + timedelta(seconds=milliseconds // 1000)).isoformat()

@@ -1,0 +1,95 @@
+"""The model, mode and thought-level selectors, from the settings in ZCode's snapshots."""
+
+from __future__ import annotations
+
+from zcode_toolkit.acp.link import BAD_PARAMS, RpcError
+from zcode_toolkit.base.jsonio import Json, object_or_empty, string, text_or
+
+MODEL, MODE, THOUGHT = "model", "mode", "thought_level"
+_UNSET = "unset"  # ACP wants a current value, and a moved session may have none.
+_MODES = ("build", "edit", "plan", "guarded", "auto", "yolo")  # A snapshot names only the current one.
+_NAMES = {MODEL: "Model", MODE: "Mode", THOUGHT: "Thought level"}
+
+
+def _model_value(ref: Json) -> str:
+    return f"{ref['providerId']}/{ref['modelId']}"
+
+
+class Selectors:
+    def __init__(self, settings: Json) -> None:
+        """From a create or resume reply: later ones list the current model alone."""
+        models = settings["model"]["available"]
+        self._models = {_model_value(model["ref"]): model for model in models if not model.get("disabledReason")}
+        self._levels: dict[str, str] = {}
+        self.current: dict[str, str] = {}
+        self.take(settings)
+
+    def take(self, settings: Json) -> None:
+        model, thought = settings["model"].get("current"), settings["thoughtLevel"]
+        levels = thought["available"] if thought["enabled"] else []
+        self._levels = {string(level["value"]): string(level["label"]) for level in levels}
+        self.current = {
+            MODEL: _model_value(model) if model else _UNSET,
+            MODE: string(settings["mode"]["current"]),
+            THOUGHT: text_or(thought.get("current") or thought.get("defaultLevel"), _UNSET),
+        }
+
+    @property
+    def uses_account(self) -> bool:
+        return self.current[MODEL].startswith("account:")
+
+    def choices(self, selector: str) -> dict[str, str]:
+        """Names, by value."""
+        if selector == MODEL:
+            return {
+                value: f"{model['label']} ({model.get('providerLabel') or model['ref']['providerId']})"
+                for value, model in self._models.items()
+            }
+        return self._levels if selector == THOUGHT else {mode: mode.title() for mode in _MODES}
+
+    def _shown(self, selector: str) -> dict[str, str]:
+        choices, current = self.choices(selector), self.current[selector]
+        if current in choices:
+            return choices
+        return {current: "Not selected" if current == _UNSET else f"{current} (unavailable)", **choices}
+
+    def options(self) -> list[Json]:
+        return [
+            {
+                "id": selector,
+                "name": name,
+                "category": selector,
+                "type": "select",
+                "currentValue": self.current[selector],
+                "options": [{"value": value, "name": label} for value, label in self._shown(selector).items()],
+            }
+            for selector, name in _NAMES.items()
+            if selector != THOUGHT or self._levels
+        ]
+
+    def to_json(self) -> Json:
+        """With `modes` too, for editors that predate `configOptions`."""
+        modes = [{"id": mode, "name": name} for mode, name in self._shown(MODE).items()]
+        return {
+            "configOptions": self.options(),
+            "modes": {"currentModeId": self.current[MODE], "availableModes": modes},
+        }
+
+    def change(self, selector: str, value: str) -> tuple[str, Json]:
+        """The method and parameters that select a value."""
+        if selector not in _NAMES:
+            raise RpcError(BAD_PARAMS, f"There is no selector {selector}. Use one of: {', '.join(_NAMES)}.")
+        if value not in self.choices(selector):
+            offered = ", ".join(self.choices(selector)) or "none"
+            raise RpcError(BAD_PARAMS, f"{value} is no {_NAMES[selector].lower()} here. ZCode offers: {offered}.")
+        if selector == MODE:
+            return "session/setMode", {"mode": value}
+        private = {"persistAsWorkspaceLastUsed": False}  # Leaves the desktop's own default alone.
+        if selector == THOUGHT:
+            return "session/setThoughtLevel", {"thoughtLevel": value, **private}
+        model = {key: self._models[value]["ref"][key] for key in ("providerId", "modelId")}
+        reasoning = object_or_empty(self._models[value].get("reasoning"))
+        if levels := [level["value"] for level in reasoning.get("levels", [])]:  # Such a model needs one named.
+            wanted = (self.current[THOUGHT], reasoning.get("defaultLevel"), levels[0])
+            model["options"] = {"reasoningLevel": next(level for level in wanted if level in levels)}
+        return "session/setModel", {"model": model, **private}

@@ -1,0 +1,182 @@
+"""ZCode's events and history as ACP session updates."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Container, Iterator
+from typing import Any
+
+from zcode_toolkit.base.jsonio import Json, object_or_empty, string, text_or
+from zcode_toolkit.model.conversation import one_line
+from zcode_toolkit.zcode.server import call_id, is_hidden, message_id, without_keys
+
+_KINDS = {
+    "Read": "read",
+    "Edit": "edit",
+    "Write": "edit",
+    "Bash": "execute",
+    "Glob": "search",
+    "Grep": "search",
+    "WebSearch": "search",
+    "WebFetch": "fetch",
+    "TodoWrite": "think",
+    "Agent": "think",
+    "Task": "think",
+    "EnterPlanMode": "switch_mode",
+    "ExitPlanMode": "switch_mode",
+}
+_SUBJECTS = ("command", "file_path", "pattern", "url", "query", "description", "skill")
+_CHUNKS = {"text_delta": "agent_message_chunk", "reasoning_delta": "agent_thought_chunk"}
+_INLINE_IMAGE = re.compile(r"data:(image/[\w.+-]+);base64,")
+_UNFINISHED = "The call ended without a result."
+
+
+def _text(text: str) -> Json:
+    return {"type": "text", "text": text}
+
+
+def text_content(text: str) -> list[Json]:
+    return [{"type": "content", "content": _text(text)}] if text else []
+
+
+def _output(content: Any) -> str:
+    if type(content) is list:
+        return "\n".join(filter(None, (text_or(object_or_empty(block).get("text")) for block in content)))
+    return text_or(content)
+
+
+def plan(todos: Any) -> Iterator[Json]:
+    if type(todos) is list:
+        entries = [
+            {
+                "content": text_or(todo.get("content")),
+                "status": todo["status"] if todo.get("status") in ("in_progress", "completed") else "pending",
+                "priority": todo["priority"] if todo.get("priority") in ("high", "low") else "medium",
+            }
+            for todo in map(object_or_empty, todos)
+        ]
+        yield {"sessionUpdate": "plan", "entries": entries}
+
+
+class Transcript:
+    """What the editor has been shown of one session."""
+
+    def __init__(self, cwd: str) -> None:
+        self._cwd = cwd
+        self._open: dict[str, Json] = {}  # Later events name a call by its id alone.
+        self._spoke = False
+
+    def card(self, name: str, tool: str, arguments: Any) -> Json:
+        """A call as ACP describes one. The model wrote the arguments, so any of them may be of the wrong type."""
+        given = object_or_empty(arguments)
+        subject = next(filter(None, (text_or(given.get(key)) for key in _SUBJECTS)), "")
+        card: Json = {"toolCallId": name, "title": one_line(f"{tool} {subject}", 200) or "Tool"}
+        card.update(kind=_KINDS.get(tool, "other"), rawInput=given, content=[])
+        if path := text_or(given.get("file_path")):
+            path = os.path.join(self._cwd, path)
+            card["locations"] = [{"path": path}]
+            old, new = given.get("old_string"), given.get("new_string" if tool == "Edit" else "content")
+            if card["kind"] == "edit" and type(new) is str:
+                card["content"] = [{"type": "diff", "path": path, "oldText": text_or(old) or None, "newText": new}]
+        elif tool == "ExitPlanMode":
+            card["content"] = text_content(text_or(given.get("plan")))
+        return card
+
+    def announce(self, name: str, tool: str, arguments: Any) -> Iterator[Json]:
+        """Shows a call, or fills in the arguments of one that was shown without."""
+        known = self._open.get(name)
+        if known is None or (arguments and arguments != known["rawInput"]):
+            card = self._open[name] = self.card(name, tool, arguments)
+            if known is None:
+                yield {"sessionUpdate": "tool_call", "status": "pending", **card}
+            else:
+                yield {"sessionUpdate": "tool_call_update", **card}
+
+    def _close(self, name: str, succeeded: bool, text: str) -> Iterator[Json]:
+        if card := self._open.pop(name, None):
+            # New content replaces the old, so a diff must be sent again. One that failed changed nothing.
+            content = (card["content"] if succeeded else []) + text_content(text)
+            status = "completed" if succeeded else "failed"
+            yield {"sessionUpdate": "tool_call_update", "toolCallId": name, "status": status, "content": content}
+
+    def close_all(self) -> Iterator[Json]:
+        for name in list(self._open):
+            yield from self._close(name, False, _UNFINISHED)
+
+    def event(self, kind: str, payload: Json) -> Iterator[Json]:
+        step = payload.get("kind")
+        if kind == "model.streaming" and step in _CHUNKS:
+            if delta := string(payload.get("delta", "")):
+                self._spoke |= step == "text_delta"
+                yield {"sessionUpdate": _CHUNKS[step], "content": _text(delta)}
+        elif kind == "model.streaming" and step in ("tool_input_start", "tool_call"):
+            if text_or(payload.get("toolName")).strip():
+                yield from self.announce(string(payload["toolCallId"]), payload["toolName"], payload.get("input"))
+        elif kind == "tool.updated" and step != "batch" and payload.get("source") != "subagent":
+            yield from self._progress(string(payload["toolCallId"]), payload)
+        elif kind == "permission.resolved" and payload.get("decision") == "deny":
+            yield from self._close(string(payload["toolCallId"]), False, "Permission was denied.")
+        elif kind == "session.titleUpdated":
+            yield {"sessionUpdate": "session_info_update", "title": string(payload["title"])}
+        elif kind == "turn.started":
+            self._spoke = False
+        elif kind in ("turn.completed", "turn.failed"):
+            if not self._spoke and payload.get("resultType") == "success" and text_or(payload.get("response")):
+                yield {"sessionUpdate": "agent_message_chunk", "content": _text(payload["response"])}
+            self._spoke = False
+            yield from self.close_all()
+
+    def _progress(self, name: str, payload: Json) -> Iterator[Json]:
+        step = payload["kind"]
+        if step == "scheduled":
+            yield from self.announce(name, text_or(payload.get("toolName")), payload.get("input"))
+        if name not in self._open:
+            return
+        running = {"sessionUpdate": "tool_call_update", "toolCallId": name, "status": "in_progress"}
+        if step == "started":
+            yield running
+        elif step == "progress" and (tail := text_or(payload.get("stdoutTail") or payload.get("stderrTail"))):
+            yield {**running, "content": text_content(tail)}
+        elif step == "error":
+            yield from self._close(name, False, without_keys(text_or(payload["error"].get("message"))))
+        elif step == "result":
+            result, card = payload["result"], self._open[name]
+            succeeded = result.get("success") is not False
+            yield from self._close(name, succeeded, _output(result.get("content")))
+            if succeeded and card["title"] == "TodoWrite":
+                yield from plan(card["rawInput"].get("todos"))
+
+    def shown(self, name: str) -> bool:
+        return name in self._open
+
+    def settle(self, name: str, allowed: bool) -> Iterator[Json]:
+        """Closes a card that was made for a question, when no event of ZCode's will."""
+        return self._close(name, allowed, "")
+
+    def replay(self, snapshot: Json, rewound: Container[str]) -> Iterator[Json]:
+        for message in snapshot["messages"]:
+            if not is_hidden(message) and message_id(message) not in rewound:
+                for part in message["parts"]:
+                    yield from self._part(message, part)
+        yield from plan(snapshot.get("todos") or None)
+
+    def _part(self, message: Json, part: Json) -> Iterator[Json]:
+        speaker = "user_message_chunk" if message["info"]["role"] == "user" else "agent_message_chunk"
+        chunk = {"sessionUpdate": speaker, "messageId": message_id(message)}
+        if part["type"] == "text" and part["text"] and not (part.get("synthetic") or part.get("ignored")):
+            yield {**chunk, "content": _text(part["text"])}
+        elif part["type"] == "reasoning" and part["text"]:
+            yield {**chunk, "sessionUpdate": "agent_thought_chunk", "content": _text(part["text"])}
+        elif part["type"] == "file":
+            if image := _INLINE_IMAGE.match(part["url"]):
+                content = {"type": "image", "mimeType": image[1], "data": part["url"][image.end() :]}
+            else:
+                content = _text(f"[Attached {part['mime']}: {part.get('filename') or 'unnamed'}]")
+            yield {**chunk, "content": content}
+        elif part["type"] == "tool":
+            state = part["state"]
+            card, done = self.card(call_id(part), part["tool"], state.get("input")), state["status"] == "completed"
+            text = text_or(state.get("output")) if done else without_keys(text_or(state.get("error"), _UNFINISHED))
+            card["content"] = (card["content"] if done else []) + text_content(text)
+            yield {"sessionUpdate": "tool_call", "status": "completed" if done else "failed", **card}

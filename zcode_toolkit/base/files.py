@@ -1,0 +1,158 @@
+"""Private files that appear whole or not at all, and locks that die with their process."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from zcode_toolkit.base.errors import MAX_ATTACHMENT, ToolError
+
+_EXTENDED = "\\\\?\\"
+UNFINISHED = ".zcode-tool.tmp"
+Progress = Callable[[str, int, int], None]  # Takes a label, how much is done, and the total.
+
+
+class Busy(ToolError):
+    """Someone else holds the lock."""
+
+
+def long_path(path: str | Path) -> Path:
+    """An absolute path that may pass 260 characters on Windows; one DSH project folder alone can have 255."""
+    full = os.path.abspath(os.path.expanduser(path))
+    if os.name != "nt" or full.startswith(_EXTENDED):
+        return Path(full)
+    return Path(_EXTENDED + ("UNC" + full[1:] if full.startswith("\\\\") else full))
+
+
+def shown(path: str | Path) -> str:
+    """The path as users and the clients spell it."""
+    return str(path).replace(_EXTENDED + "UNC", "\\").replace(_EXTENDED, "")
+
+
+def stamp_text(stamp: int) -> str:
+    return time.strftime("%Y%m%d-%H%M%S", time.gmtime(stamp // 1000)) + f"-{stamp % 1000:03d}"
+
+
+def make_folder(path: Path) -> None:
+    if not path.is_dir():
+        make_folder(path.parent)
+        path.mkdir(mode=0o700, exist_ok=True)
+
+
+def remove_empty(path: Path, stop: Path) -> None:
+    """Remove `path` and the folders above it, up to `stop`, as far as they are empty."""
+    with suppress(OSError):
+        while stop in path.parents:
+            with suppress(FileNotFoundError):
+                path.rmdir()
+            path = path.parent
+
+
+def replace(source: Path, target: Path) -> None:
+    # Windows refuses while a virus scanner, an indexer or a reader has either file open.
+    for pause in (0.05, 0.2, 0.5, 1.0) if os.name == "nt" else ():
+        with suppress(PermissionError):
+            os.replace(source, target)
+            return
+        time.sleep(pause)
+    os.replace(source, target)
+    if os.name != "nt":
+        folder = os.open(target.parent, os.O_RDONLY)
+        with suppress(OSError):  # Some network file systems cannot sync a folder.
+            os.fsync(folder)
+        os.close(folder)
+
+
+def publish(path: Path, chunks: Iterable[bytes | memoryview]) -> None:
+    """Write a file atomically. A folder has one temporary name, so any rerun clears what a killed run left."""
+    make_folder(path.parent)
+    scratch = path.with_name(f".writing{UNFINISHED}")
+    scratch.unlink(missing_ok=True)
+    try:
+        with open(scratch, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+            file.writelines(chunks)
+            file.flush()
+            os.fsync(file.fileno())
+        replace(scratch, path)
+    except BaseException:
+        with suppress(OSError):
+            scratch.unlink()
+        raise
+
+
+def file_chunks(path: Path) -> Iterator[bytes]:
+    with path.open("rb") as file:
+        yield from iter(lambda: file.read(1 << 20), b"")
+
+
+def read_attachment(path: Path, store: Path) -> bytes | None:
+    """The bytes of a regular file inside `store`. None if it is missing, too large, or a link that leads out."""
+    try:
+        if store.resolve() in path.resolve().parents and path.is_file() and path.stat().st_size <= MAX_ATTACHMENT:
+            return path.read_bytes()
+    except (OSError, ValueError):
+        pass
+    return None
+
+
+if sys.platform == "win32":
+    import ctypes
+    from ctypes import wintypes
+
+    @contextmanager
+    def lock(path: Path, busy: str) -> Iterator[None]:
+        """DSH's own lock on Windows: a semaphore named after the path. No file is made."""
+        kernel = ctypes.WinDLL("kernel32", use_last_error=True)
+        kernel.CreateSemaphoreW.restype = wintypes.HANDLE
+        name = "Local\\dsh-session-lock-" + hashlib.sha256(shown(path).lower().encode()).hexdigest()
+        handle = wintypes.HANDLE(kernel.CreateSemaphoreW(None, 1, 1, name))
+        if not handle:
+            raise ctypes.WinError(ctypes.get_last_error())
+        try:
+            if kernel.WaitForSingleObject(handle, 0) != 0:
+                raise Busy(busy)
+            try:
+                yield
+            finally:
+                kernel.ReleaseSemaphore(handle, 1, None)
+        finally:
+            kernel.CloseHandle(handle)
+
+else:
+    import fcntl
+
+    @contextmanager
+    def lock(path: Path, busy: str) -> Iterator[None]:
+        """DSH's own lock on Linux and macOS: `flock`, here on a file or a folder."""
+        handle = os.open(path, os.O_RDONLY if path.exists() else os.O_RDWR | os.O_CREAT, 0o600)
+        try:
+            try:
+                fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise Busy(busy) from None
+            yield
+        finally:
+            os.close(handle)
+
+
+def is_locked(path: Path) -> bool:
+    """Try the lock for an instant, creating nothing."""
+    if os.name != "nt" and not path.exists():
+        return False
+    try:
+        with lock(path, ""):
+            return False
+    except Busy:
+        return True
+
+
+@contextmanager
+def one_writer(folder: Path) -> Iterator[None]:
+    """Keep two of our own commands from writing to one store at once."""
+    with lock(folder, f"Another zcode-tool command is writing to {shown(folder)}. Run this again when it has ended."):
+        yield

@@ -1,0 +1,30 @@
+"""Finding Node, which runs DSH's own reader and ZCode's app-server."""
+
+from __future__ import annotations
+
+import re
+import shutil
+import subprocess
+
+from zcode_toolkit.base.errors import ToolError
+
+
+def node_version() -> str | None:
+    node = shutil.which("node")
+    try:
+        return (
+            subprocess.run([node, "--version"], capture_output=True, text=True, timeout=30).stdout.strip()
+            if node
+            else None
+        )
+    except (OSError, subprocess.TimeoutExpired):
+        return None
+
+
+def require_node(needed: int, purpose: str) -> str:
+    version = node_version()
+    found = re.match(r"v(\d+)", version or "")
+    if not found or int(found[1]) < needed:
+        have = f"the Node on PATH is {version}" if version else "there is no Node on PATH"
+        raise ToolError(f"{purpose} needs Node {needed} or later, and {have}. Install it from nodejs.org.")
+    return shutil.which("node") or "node"

@@ -1,0 +1,110 @@
+"""Which programs are running, to tell whether ZCode or DSH is."""
+
+from __future__ import annotations
+
+import os
+import re
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from zcode_toolkit.base.errors import ToolError
+
+_INTERPRETER = re.compile(r"(node|nodejs|bun|electron)(\.exe)?", re.I)
+_ZCODE = re.compile(r"zcode(\.exe)?|zcode helper.*|zcode-(cli|main|host|agent)\b.*", re.I)
+_ZCODE_SCRIPT = re.compile(r"([\\/ \"]zcode\.cjs|bin[\\/]zcode)(\"|\s|$)")
+_DSH = re.compile(r"dsh(\.exe)?|deepseek[ -]harness.*", re.I)
+_DSH_SCRIPT = re.compile(r"@deepseek-ai[\\/]dsh|bin[\\/]dsh(\"|\s|$)")
+
+
+class Process(NamedTuple):
+    pid: int
+    program: str
+    arguments: str = ""
+
+
+def _is(process: Process, program: re.Pattern[str], script: re.Pattern[str]) -> bool:
+    # Only the program counts, or a script under Node: an editor or this tool may have the name among its arguments.
+    name = re.split(r"[\\/]", process.program)[-1].strip()
+    return bool(program.fullmatch(name) or (_INTERPRETER.fullmatch(name) and script.search(" " + process.arguments)))
+
+
+def is_zcode(process: Process) -> bool:
+    return _is(process, _ZCODE, _ZCODE_SCRIPT)
+
+
+def is_dsh(process: Process) -> bool:
+    return _is(process, _DSH, _DSH_SCRIPT)
+
+
+def _from_proc() -> list[Process]:
+    found = []
+    for path in Path("/proc").glob("[0-9]*/cmdline"):
+        with suppress(OSError):
+            program, *arguments = os.fsdecode(path.read_bytes()).split("\0")
+            # Electron rewrites its whole command line as one string.
+            found.append(Process(int(path.parent.name), program.split(" --")[0], " ".join(arguments)))
+    return found
+
+
+def _from_ps() -> list[Process]:
+    def column(name: str) -> dict[int, str]:
+        done = subprocess.run(["ps", "-axww", "-o", "pid=", "-o", f"{name}="], capture_output=True, check=True)
+        rows = (line.strip().partition(" ") for line in os.fsdecode(done.stdout).split("\n"))
+        return {int(pid): rest.strip() for pid, _, rest in rows if pid.isdigit()}
+
+    arguments = column("args")
+    return [Process(pid, program, arguments.get(pid, "")) for pid, program in column("comm").items()]
+
+
+if sys.platform == "win32":
+    import ctypes
+    from ctypes import wintypes
+
+    class _Entry(ctypes.Structure):  # PROCESSENTRY32W
+        _fields_ = [
+            ("size", wintypes.DWORD),
+            ("usage", wintypes.DWORD),
+            ("pid", wintypes.DWORD),
+            ("heap", ctypes.c_size_t),
+            ("unused", wintypes.DWORD * 5),
+            ("name", wintypes.WCHAR * 260),
+        ]
+
+    class _CommandLine(ctypes.Structure):  # UNICODE_STRING, and room for its text
+        _fields_ = [("sizes", wintypes.USHORT * 2), ("text", wintypes.LPWSTR), ("room", wintypes.WCHAR * 32768)]
+
+    def _from_windows() -> list[Process]:
+        kernel, native = ctypes.WinDLL("kernel32"), ctypes.WinDLL("ntdll")
+        kernel.CreateToolhelp32Snapshot.restype = kernel.OpenProcess.restype = wintypes.HANDLE
+
+        def command_line(pid: int) -> str:
+            handle, line = wintypes.HANDLE(kernel.OpenProcess(0x1000, False, pid)), _CommandLine()
+            failed = native.NtQueryInformationProcess(handle, 60, ctypes.byref(line), ctypes.sizeof(line), None)
+            kernel.CloseHandle(handle)
+            return "" if failed else line.text or ""
+
+        snapshot = wintypes.HANDLE(kernel.CreateToolhelp32Snapshot(2, 0))
+        entry, found = _Entry(ctypes.sizeof(_Entry)), []
+        more = kernel.Process32FirstW(snapshot, ctypes.byref(entry))
+        while more:
+            arguments = command_line(entry.pid) if _INTERPRETER.fullmatch(entry.name) else ""
+            found.append(Process(entry.pid, entry.name, arguments))
+            more = kernel.Process32NextW(snapshot, ctypes.byref(entry))
+        kernel.CloseHandle(snapshot)
+        return found
+
+
+def processes() -> list[Process]:
+    """Every process but this one."""
+    found: list[Process] = []
+    with suppress(OSError, subprocess.CalledProcessError):
+        if sys.platform == "win32":
+            found = _from_windows()
+        else:
+            found = _from_proc() if sys.platform == "linux" else _from_ps()
+    if not found:
+        raise ToolError("The running programs cannot be listed here. Close the client yourself, then pass --force.")
+    return [process for process in found if process.pid != os.getpid()]

@@ -1,0 +1,65 @@
+"""Printing: results to standard output, progress and errors to standard error, and users' text always as text."""
+
+from __future__ import annotations
+
+import json
+import sys
+import time
+from argparse import Namespace
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from zcode_toolkit.base.errors import ToolError
+from zcode_toolkit.base.text import printable, shell_line, width
+
+
+def show(args: Namespace, data: Any, lines: Iterable[str]) -> None:
+    """A line break inside one of `lines` is spelled out, so a title cannot pass for a line of ours."""
+    if args.json:
+        print(json.dumps(data, indent=2))
+    else:
+        sys.stdout.writelines(printable(line) + "\n" for line in lines)
+
+
+def show_page(args: Namespace, data: Any, text: str) -> None:
+    print(json.dumps(data, indent=2) if args.json else printable(text, lines=True))
+
+
+def remark(text: str) -> None:
+    print(printable(text, lines=True), file=sys.stderr)
+
+
+def fail(args: Namespace, error: ToolError) -> None:
+    remark(f"zcode-tool: {error}")
+    if args.json:
+        print(json.dumps({"error": str(error), **error.details}, indent=2))
+
+
+def table(rows: Sequence[Sequence[object]]) -> list[str]:
+    cells = [[printable(str(cell)) for cell in row] for row in rows]
+    widths = [max(map(width, column)) for column in zip(*cells)]
+    return ["  ".join(cell + " " * (size - width(cell)) for cell, size in zip(row, widths)).rstrip() for row in cells]
+
+
+def command(args: Namespace, *words: str) -> str:
+    """A command to paste, for the same stores as this one."""
+    stores = [word for flag in ("db", "root") if getattr(args, flag) for word in (f"--{flag}", getattr(args, flag))]
+    program = ["python", sys.argv[0]] if sys.argv[0].endswith("zcode_tool.py") else ["zcode-tool"]
+    return shell_line([*program, *words, *stores])
+
+
+class Progress:
+    """A bar on a terminal, once the work has taken long enough to need one."""
+
+    def __init__(self, patience: float = 0.3) -> None:
+        self._next, self._drawn = time.monotonic() + patience, False
+
+    def __call__(self, label: str, done: int, total: int) -> None:
+        if done >= total:
+            if self._drawn:
+                sys.stderr.write("\r" + " " * 70 + "\r")
+            self._drawn = False
+        elif time.monotonic() >= self._next and sys.stderr.isatty():
+            self._next, self._drawn = time.monotonic() + 0.1, True
+            sys.stderr.write(f"\r{label:<10} [{'#' * (30 * done // total):<30}] {done:,}/{total:,}".ljust(70))
+        sys.stderr.flush()

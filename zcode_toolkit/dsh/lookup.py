@@ -1,0 +1,71 @@
+"""Single facts from a DSH log, found without building its whole conversation."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from typing import Any
+
+from dsh_format import Damage, Log, last_records
+from zcode_toolkit.base.errors import MISSHAPEN, ToolError
+from zcode_toolkit.base.jsonio import Json, dumps, object_or_empty, text_or
+from zcode_toolkit.dsh.legacy import normalise, read_header
+from zcode_toolkit.dsh.read import Reader, start_reading
+from zcode_toolkit.dsh.rules.shapes import ROLES, message_of
+from zcode_toolkit.dsh.store import Stored, attachment_digest
+from zcode_toolkit.model.conversation import Tip, tip
+from zcode_toolkit.model.marks import Batch, own_batch
+
+
+def stored_tip(session: Stored) -> Tip | None:
+    """Where a session ends, from its last frames alone."""
+    tail: list[Json] = []
+    with suppress(OSError, ToolError, *MISSHAPEN):
+        header = read_header(session.header)
+        for row in last_records(session.path):
+            event = normalise(row, header)
+            replaces = event.get("surfaceOp") != "append"
+            if event.get("type") not in ROLES or (replaces and event["type"] != "user/message"):
+                continue
+            tail.append(event)
+            if event["type"] == "tool/result":
+                continue
+            reader = Reader(header, lambda _: None)
+            reader.feed({**item, "seq": seq, "surfaceOp": "append"} for seq, item in enumerate(reversed(tail)))
+            if found := tip(reader.finish().entries):
+                return found
+            tail.pop()
+    return None
+
+
+def last_batch(session: Stored, since: int) -> Batch | None:
+    """Our last write into a session, looking back no further than DSH's own messages from before `since`."""
+    with suppress(OSError, ToolError, *MISSHAPEN):
+        for row in last_records(session.path):
+            if row.get("type") in ROLES and row["type"] != "tool/result":
+                batch = own_batch(message_of(row)["id"], session.id)
+                if batch or row["time"] < since:
+                    return batch
+    return None
+
+
+def event_text(log: Log, seq: int) -> str | int:
+    """Any event as text, or the seq of the result that it is a pruned copy of."""
+    with suppress(Damage, *MISSHAPEN):
+        for event in start_reading(log.records(), lambda _: None)[1]:
+            if event["seq"] == seq:
+                if (
+                    event["type"] == "tool/result"
+                    and event["surfaceOp"] != "append"
+                    and event["surfaceOp"]["startSeq"] < seq
+                ):
+                    return int(event["surfaceOp"]["startSeq"])
+                blocks = message_of(event)["content"] if event["type"] in ROLES else []
+                return "\n".join(text_or(block.get("text")) for block in blocks) or dumps(event)
+    return ""
+
+
+def references(content: Any) -> list[Json]:
+    """The attachments that a message's content cites."""
+    blocks = [object_or_empty(block) for block in content] if type(content) is list else []
+    cited = [object_or_empty(block.get("attachment")) for block in blocks]
+    return [reference for reference in cited if attachment_digest(reference)]

@@ -1,0 +1,85 @@
+"""The shapes of the DSH messages that we make, and of the cards that its web UI draws for them."""
+
+from __future__ import annotations
+
+import re
+
+from zcode_toolkit.base.jsonio import Json
+from zcode_toolkit.model.conversation import Call
+
+# What DSH 0.2.1 sends its model for a call with no result, so a copy's model gets the same. The loader also compares
+# the second, to the letter.
+UNKNOWN_OUTCOME = (
+    "The tool call was interrupted after it was recorded, but no result was durably recorded. Its outcome is unknown. "
+    "Decide whether to retry from the tool semantics: retry only if the operation is read-only or idempotent; if it "
+    "may have side effects, first verify external state or ask the user. Do not retry blindly."
+)
+NOT_STARTED_TEXT = (
+    "The tool call was interrupted before the Harness recorded it as started. Retry it if it is still needed."
+)
+_FRAMES = {"read": "file", "read_image": "image"}
+_NUMBERED = re.compile(r"^ *([0-9]{1,9})(?:\t|: |→)(.*)", re.M)
+STAND_IN_CODES = ("TOOL_OUTCOME_UNKNOWN", "TOOL_NOT_STARTED")
+OUTCOME_UNKNOWN = {"name": "ToolOutcomeUnknownError", "code": "TOOL_OUTCOME_UNKNOWN"}
+_NOT_STARTED = {"name": "ToolNotStartedError", "code": "TOOL_NOT_STARTED"}
+
+
+def text_block(text: str) -> Json:
+    return {"type": "text", "text": text}
+
+
+def result_message(message_id: str, call_id: str, content: list[Json], failed: bool) -> Json:
+    source = {"kind": "tool", "callId": call_id}
+    return {
+        "id": message_id,
+        "role": "tool",
+        "source": source,
+        "toolCallId": call_id,
+        "content": content,
+        "isError": failed,
+    }
+
+
+def head_message(message_id: str) -> Json:
+    """Empty: text here would stay the system prompt on some models."""
+    return {"id": message_id, "role": "system", "source": {"kind": "system-prompt"}, "content": []}
+
+
+def stand_in(call_id: str, started: int | None, seq: int, text: str = UNKNOWN_OUTCOME) -> tuple[Json, Json]:
+    """The data and the envelope of a result for a call that has none, in the form that DSH's own recovery uses."""
+    block = text_block(NOT_STARTED_TEXT if started is None else text)
+    message = result_message(f"interrupted-tool-result-{call_id}-{seq}", call_id, [block], True)
+    data = {"message": message, "error": _NOT_STARTED if started is None else OUTCOME_UNKNOWN}
+    return data, {"surfaceOp": "append", **({} if started is None else {"sourceEventSeqs": [started]})}
+
+
+def card(name: str, arguments: Json, call: Call) -> Json | None:
+    """A result's `meta`, which never reaches the model. The UI draws shell and write cards without one."""
+    path = arguments.get("file_path")
+    if call.failed or type(path) is not str:
+        return None
+    if name == "edit" and type(arguments.get("old_string")) is str and type(arguments.get("new_string")) is str:
+        return {"diffs": [{"path": path, "oldText": arguments["old_string"], "newText": arguments["new_string"]}]}
+    if name == "read_image":
+        return {"path": path}
+    if name == "read" and len(call.result) == 1 and isinstance(call.result[0], str):
+        found = _NUMBERED.findall(call.result[0])
+        first = int(found[0][0]) if found else 0
+        if first and int(found[-1][0]) == first + len(found) - 1:
+            lines = [{"number": number, "text": line[1]} for number, line in enumerate(found, first)]
+            return {"path": path, "offset": first, "lines": lines, "totalLines": first + len(lines) - 1}
+    return None
+
+
+def framed(name: str, meta: Json, content: list[Json]) -> list[Json] | None:
+    """A read's content inside DSH's own frame, if it lacks one: the UI of 0.2.1 draws no card without it.
+
+    The UI shows a result as it was appended, and the model gets whatever replaced it. So this is appended, and at once
+    replaced by the content as the source had it.
+    """
+    text = "\n".join(block["text"] for block in content if block["type"] == "text")
+    if name not in _FRAMES or text.startswith("<path>"):
+        return None
+    path = " ".join(meta["path"].splitlines())
+    frame = f"<path>{path}</path>\n<type>{_FRAMES[name]}</type>\n<content>\n{text}\n</content>"
+    return [{"type": "text", "text": frame}, *(block for block in content if block["type"] != "text")]

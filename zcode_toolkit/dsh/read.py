@@ -1,0 +1,371 @@
+"""A DSH log as a conversation."""
+
+from __future__ import annotations
+
+import mimetypes
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import groupby
+from typing import Any
+
+from dsh_format import Damage
+from zcode_live import Surface
+from zcode_toolkit.base.errors import MISSHAPEN
+from zcode_toolkit.base.jsonio import Json, object_or_empty, string, text_or, tool_arguments, whole
+from zcode_toolkit.dsh.legacy import CHUNK, as_v4, read_header, span
+from zcode_toolkit.dsh.messages import NOT_STARTED_TEXT, STAND_IN_CODES, UNKNOWN_OUTCOME
+from zcode_toolkit.dsh.rules.shapes import KNOWN_TYPES, message_of
+from zcode_toolkit.dsh.source import Attachments
+from zcode_toolkit.model.conversation import (
+    DSH,
+    NOTE,
+    PROMPT,
+    REMINDER,
+    SUMMARY,
+    Call,
+    Content,
+    Conversation,
+    Entry,
+    Goal,
+    Media,
+    Message,
+    Reasoning,
+    Step,
+    Todo,
+    Usage,
+    calls,
+    content_text,
+    default_title,
+    settle,
+    steps,
+)
+from zcode_toolkit.model.marks import REMINDER as REMINDER_FLAG
+from zcode_toolkit.model.marks import digest, own_batch, parse_mark
+
+# What DSH tells its model about itself. The other client adds its own, and these would contradict it.
+_RUNTIME_KINDS = frozenset(
+    [
+        *("runtime-context", "agent-instructions", "skill-catalog", "time-context", "tmux-context", "tool-registry"),
+        *("model-selection", "plan-mode", "working-directory", "user-approval", "repeat-tool-reminder"),
+    ]
+)
+_TODO_STATES = ("pending", "in_progress", "completed")
+
+
+@dataclass
+class LogFacts:
+    """What `inspect` shows of the log itself."""
+
+    version: int
+    events: int = 0
+    live: dict[int, str] = field(default_factory=dict)  # Event type by seq, in the model's order.
+    compactions: list[Json] = field(default_factory=list)
+    prunes: int = 0
+    queued: list[Any] = field(default_factory=list)  # Messages that DSH would run first on resume.
+
+
+class _Image(Media):
+    """An image block, as against a file that may be an image too. Offloads count these."""
+
+
+class _Offloaded(_Image):
+    """It becomes text only at the end, since later offloads still count it."""
+
+
+class Reader:
+    """Takes events in the shape of v4. It forgives what does not put the conversation in doubt."""
+
+    def __init__(self, header: Json, attachment: Attachments) -> None:
+        self._attachment = attachment
+        self.conversation = Conversation(DSH, header["id"], cwd=text_or(header.get("cwd")))
+        self.conversation.created = whole(header.get("createdAt"))
+        self.facts = self.conversation.stored = LogFacts(header["version"])
+        self.surface = Surface()
+        self._types: dict[int, str] = {}
+        self._entries: dict[int, Entry] = {}
+        self._results: dict[int, Call] = {}
+        self._places: dict[int, tuple[int, int]] = {}  # Where a replacement stands in reading order.
+        self._keys: dict[str, int] = {}
+        self._waiting: dict[str, list[Call]] = {}
+        self._inbox: dict[str, list[Any]] = {"next-turn": [], "next-step": []}
+        self._children: list[tuple[str, str, list[Call]]] = []
+        self._cwd = self._label = ""
+        self._spliced = 0
+        self._new_turn, self._offloads = True, False
+        self._handlers: dict[str, Callable[[Json, Json], object]] = {
+            "turn/start": self._turn_start,
+            "turn/end": self._turn_end,
+            "step/end": self._step_end,
+            "system/message": self._place,
+            "developer/message": self._place,
+            "user/message": self._user,
+            "assistant/message": self._assistant,
+            "tool/call": self._call,
+            "tool/result": self._result,
+            "image/offload": self._offload,
+        }
+        self._bookkeeping: dict[str, Callable[[Json, Json], None]] = {
+            "assistant/attempt": lambda event, _: self._changed(event, "failed-attempt"),
+            "session/title": self._title,
+            "subagent/descriptor": self._descriptor,
+            "subagent/catalog": self._catalog,
+            "agent/inbox/spliced": self._splice,
+            "todo/write": self._todos,
+            "goal/change": self._goal,
+            "working-directory/change": self._directory,
+        }
+
+    def feed(self, events: Iterable[Any]) -> None:
+        handlers, facts = self._handlers, self.facts
+        for event in events:
+            try:
+                kind = event["type"]
+                if event["seq"] != facts.events:
+                    raise Damage("seq-gap", f"seq {event['seq']} stands where seq {facts.events} is due")
+                if kind in handlers:
+                    handlers[kind](event, event["data"])
+                elif kind in self._bookkeeping:
+                    with suppress(*MISSHAPEN):
+                        self._bookkeeping[kind](event, event["data"])
+                elif kind == CHUNK:
+                    facts.events += span(event) - 1
+                elif kind not in KNOWN_TYPES:
+                    self._changed(event, "unknown-event")
+            except MISSHAPEN:
+                raise Damage("message-shape", f"the event at seq {facts.events} is malformed") from None
+            facts.events += 1
+
+    def _changed(self, event: Json, code: str) -> None:
+        self.conversation.changes.append((event["seq"], code))
+
+    def _turn_start(self, event: Json, data: Json) -> None:
+        self._new_turn = self.conversation.turn_open = True
+
+    def _turn_end(self, event: Json, data: Json) -> None:
+        self._waiting = {}
+        self.conversation.turn_open = object_or_empty(data.get("reason")).get("kind") != "completed"
+
+    def _step_end(self, event: Json, data: Json) -> None:
+        self._waiting = {}
+
+    def _place(self, event: Json, data: Json) -> list[int]:
+        """Put a message on the surface. Returns what it replaced."""
+        seq, operation = event["seq"], event["surfaceOp"]
+        if not self._types:
+            self.conversation.origin = own_batch(message_of(event).get("id"), self.conversation.id)
+        self._types[seq] = event["type"]
+        if operation == "append":
+            self.surface.append(seq)
+            return []
+        stretch = self.surface.stretch(operation["startSeq"], operation["endSeq"])
+        self.surface.replace(stretch, seq)
+        self._places[seq] = (self._places.get(stretch[-1], (stretch[-1], 0))[0], seq)
+        return stretch
+
+    def _add(self, entry: Entry, message: Json) -> None:
+        entry.mark = parse_mark(message.get("id"))
+        key = entry.mark.key if entry.mark else digest(text_or(message.get("id"), f"seq {entry.ref}"))
+        repeats = self._keys.get(key, 0)
+        self._keys[key] = repeats + 1
+        entry.key = digest(f"{key}#{repeats}") if repeats else key
+        self._entries[entry.ref] = entry
+
+    def _content(self, event: Json, blocks: Any) -> Content:
+        if type(blocks) is not list:
+            raise TypeError("content is not an array")
+        content: Content = []
+        for block in blocks:
+            kind = block["type"]
+            if kind == "text" or kind == "reasoning":
+                if string(block["text"]):
+                    content.append(block["text"])
+            elif kind == "image" or kind == "file":
+                reference = block["attachment"]
+                name = text_or(reference.get("name"))
+                mime = reference.get("mediaType") if kind == "image" else mimetypes.types_map.get(_suffix(name))
+                default = "image/png" if kind == "image" else "application/octet-stream"
+                made = _Offloaded if block.get("offloaded") else _Image if kind == "image" else Media
+                content.append(made(text_or(mime, default), name, partial(self._attachment, reference)))
+                self._offloads |= made is _Offloaded
+            elif kind == "tool-result":
+                content += self._content(event, block["content"])
+            else:
+                self._changed(event, "unknown-block")
+                content.append(f"[A block of type {string(kind)} was here]")
+        return content
+
+    def _user(self, event: Json, data: Json) -> None:
+        source, content = object_or_empty(data.get("source")), self._content(event, data["content"])
+        kind = text_or(source.get("plugin") if source.get("kind") == "plugin" else source.get("kind")).removeprefix(
+            "plugin:"
+        )
+        replaced = self._place(event, data)
+        if kind in _RUNTIME_KINDS:
+            return self._changed(event, "runtime-context")
+        if not content:
+            return None if replaced else self._changed(event, "blank")
+        entry = Message("", whole(event.get("time")), event["seq"], content=content)
+        self._add(entry, data)
+        if replaced or kind in ("compact-checkpoint", "compact"):
+            entry.kind = SUMMARY
+            self.facts.compactions.append({"seq": entry.ref, "shadowed": replaced})
+        else:
+            passive = entry.mark and REMINDER_FLAG in entry.mark.flags
+            entry.kind = PROMPT if source.get("kind") == "user" else REMINDER if passive else NOTE
+            entry.opens_turn, self._new_turn = self._new_turn and not passive, self._new_turn and bool(passive)
+        return None
+
+    def _assistant(self, event: Json, data: Json) -> None:
+        message = data["message"]
+        step = Step("", whole(event.get("time")), event["seq"])
+        if type(message["content"]) is not list:
+            raise TypeError("content is not an array")
+        for block in message["content"]:
+            kind = block["type"]
+            if kind == "tool-call":
+                arguments, raw = tool_arguments(block["arguments"])
+                call = Call(text_or(block.get("id")), string(block["name"]), arguments, raw, [NOT_STARTED_TEXT], True)
+                call.time, call.ref, call.cwd = step.time, step.ref, self._cwd
+                step.blocks.append(call)
+                self._waiting.setdefault(call.id, []).append(call)
+            elif kind == "text" or kind == "reasoning":
+                if string(block["text"]):
+                    step.blocks.append(block["text"] if kind == "text" else Reasoning(block["text"]))
+            else:
+                self._changed(event, "unknown-block")
+                step.blocks.append(f"[A block of type {string(kind)} was here]")
+        source = object_or_empty(message.get("source"))
+        step.provider, step.model = text_or(source.get("provider")), text_or(source.get("model"))
+        if type(usage := data.get("usage")) is dict:
+            keys = ("inputTokens", "outputTokens", "cacheReadTokens", "cacheWriteTokens")
+            step.usage = Usage(*[whole(usage.get(key)) for key in keys])
+        self._place(event, data)
+        self._new_turn = False
+        if step.blocks:
+            self._add(step, message)
+        else:
+            self._changed(event, "blank")
+
+    def _call(self, event: Json, data: Json) -> None:
+        for call in self._waiting.get(text_or(data.get("callId")), ())[:1]:
+            call.result = [UNKNOWN_OUTCOME]
+
+    def _result(self, event: Json, data: Json) -> None:
+        message = data["message"]
+        content = _joined(self._content(event, message["content"]))
+        if event["surfaceOp"] == "append":
+            waiting = self._waiting.get(text_or(message.get("toolCallId")))
+            if not waiting:
+                raise Damage("orphan-result", f"the result at seq {event['seq']} answers no call")
+            call = waiting.pop(0)
+            call.failed, call.time, call.ref = message.get("isError") is True, whole(event.get("time")), event["seq"]
+            call.answered = "error" not in data or object_or_empty(data["error"]).get("code") not in STAND_IN_CODES
+            self._place(event, data)
+        else:
+            call = self._results[event["surfaceOp"]["startSeq"]]
+            self._place(event, data)
+            if event["seq"] != call.ref + 1 or not parse_mark(message.get("id")):  # Else see `messages.framed`.
+                call.unpruned = call.result if call.unpruned is None else call.unpruned
+                self.facts.prunes += 1
+        call.result = content
+        self._results[event["seq"]] = call
+
+    def _offload(self, event: Json, data: Json) -> None:
+        for target in data["targets"]:
+            owner = self._results.get(target["seq"]) or self._entries.get(target["seq"])
+            content = owner.result if isinstance(owner, Call) else owner.content if isinstance(owner, Message) else []
+            images = [at for at, item in enumerate(content) if isinstance(item, _Image)]
+            for index in target["imageIndexes"] if content else ():
+                content[images[index]], self._offloads = _Offloaded("", "", bytes), True
+
+    def _name_offloads(self, entry: Entry) -> None:
+        for content in [entry.content] if isinstance(entry, Message) else [call.result for call in calls([entry])]:
+            for at in [at for at, item in enumerate(content) if isinstance(item, _Offloaded)]:
+                content[at] = "[An image was here. It was offloaded to keep requests small.]"
+                self.conversation.changes.append((entry.ref, "offloaded-image"))
+
+    def _state_set(self, name: str, event: Json) -> None:
+        self.conversation.state_refs[name], self.conversation.state_times[name] = event["seq"], whole(event.get("time"))
+
+    def _title(self, event: Json, data: Json) -> None:
+        self.conversation.title = string(data["title"])
+        if data["source"]["kind"] == "user":
+            self._state_set("title", event)
+
+    def _descriptor(self, event: Json, data: Json) -> None:
+        self._label = string(data["label"])
+
+    def _catalog(self, event: Json, data: Json) -> None:
+        waiting = [call for same_id in self._waiting.values() for call in same_id]
+        self._children.append((string(data["childId"]), text_or(data.get("label")), waiting))
+
+    def _splice(self, event: Json, data: Json) -> None:
+        start = data["start"]
+        self._spliced = event["seq"] if data["inserted"] else self._spliced
+        self._inbox[data["target"]][start : start + (data.get("removedCount") or 0)] = data["inserted"]
+
+    def _todos(self, event: Json, data: Json) -> None:
+        todos = [Todo(string(todo["content"]), todo["status"]) for todo in data["todos"]]
+        self._state_set("todos", event)
+        self.conversation.todos = [todo for todo in todos if todo.status in _TODO_STATES]
+
+    def _goal(self, event: Json, data: Json) -> None:
+        goal = data.get("goal")
+        self._state_set("goal", event)
+        self.conversation.goal = Goal(string(goal["objective"]), string(goal["phase"])) if goal else None
+
+    def _directory(self, event: Json, data: Json) -> None:
+        self._cwd = "" if string(data["cwd"]) == self.conversation.cwd else data["cwd"]
+
+    def finish(self) -> Conversation:
+        conversation, entries = self.conversation, self._entries
+        self.facts.live = {seq: self._types[seq] for seq in self.surface}
+        history = [entries[seq] for seq in sorted(entries, key=lambda seq: self._places.get(seq, (seq, 0)))]
+        conversation.entries = settle(history, [entries[seq] for seq in self.facts.live if seq in entries])
+        conversation.changes += [(0, "ignored-part")] * (len(history) - len(conversation.entries))
+        for step in steps(history):
+            for call in step.calls:
+                if not call.answered:
+                    conversation.changes.append((step.ref, "unanswered-call"))
+                if call.unpruned is not None and step.live:
+                    conversation.changes.append((step.ref, "pruned-result"))
+                elif call.unpruned is not None:  # Nobody sends it any more, so the reader may as well have it whole.
+                    call.result = call.unpruned
+        for entry in history if self._offloads else ():
+            self._name_offloads(entry)
+        for child, label, waiting in self._children:
+            named = [call for call in waiting if child in content_text(call.result)]
+            labelled = [call for call in waiting if not call.child and call.arguments.get("description") == label]
+            for call in (named or labelled or [call for call in waiting if not call.child])[:1]:
+                call.child = child
+        self.facts.queued = self._inbox["next-step"] + self._inbox["next-turn"]
+        for queued in self.facts.queued:
+            conversation.changes.append((self.facts.events, "queued-prompt"))
+            with suppress(*MISSHAPEN):
+                conversation.note_queued(self._spliced, " ".join(block.get("text", "") for block in queued["content"]))
+        conversation.title = self._label or conversation.title or default_title(conversation.entries)
+        return conversation
+
+
+def _suffix(name: str) -> str:
+    return "." + name.rpartition(".")[2].lower()
+
+
+def _joined(content: Content) -> Content:
+    """ZCode's results are one text, so neighbouring texts are joined for both clients alike."""
+    if len(content) < 2:
+        return content
+    joined: Content = []
+    for is_text, group in groupby(content, key=lambda item: isinstance(item, str)):
+        items = list(group)
+        joined += ["\n".join(map(str, items))] if is_text else items
+    return joined
+
+
+def start_reading(records: Iterable[Any], attachment: Attachments) -> tuple[Reader, Iterable[Any]]:
+    """A reader for the header that comes first, and the events to feed it."""
+    rows = iter(records)
+    header = read_header(next(rows, None))
+    return Reader(header, attachment), as_v4(rows, header)

@@ -1,0 +1,246 @@
+"""The one validator: behind the writer's self-check, `verify`, `scan`, `watch` and `repair`."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, Optional
+
+from dsh_format import VERSION, Damage, Log, unpack
+from zcode_toolkit.base.errors import MISSHAPEN, TooLarge
+from zcode_toolkit.base.jsonio import SURROGATE, Json, dumps, object_or_empty, text_or
+from zcode_toolkit.dsh.legacy import CHUNK, normalise, read_header, span
+from zcode_toolkit.dsh.rules.findings import Finding
+from zcode_toolkit.dsh.rules.lifecycle import Lifecycle
+from zcode_toolkit.dsh.rules.records import Records
+from zcode_toolkit.dsh.rules.shapes import KNOWN_TYPES, ROLES, check_envelope, check_event, check_header, message_of
+from zcode_toolkit.dsh.rules.upgrade import tidy_metadata
+from zcode_toolkit.model.media import picture
+
+MOST_FINDINGS = 200  # For each log. After this many, the rest adds nothing.
+ImageBytes = Callable[[Json], Optional[bytes]]
+
+_SURROGATE_ESCAPE = re.compile(rb"\\u[dD][89a-fA-F]")
+_HALF_IN_ARGUMENTS = re.compile(r"\\\\|\\u[dD][89abAB]..\\u[dD][c-fC-F]..|(\\u[dD][89a-fA-F]..)")
+_SENDABLE = {
+    "user": ("text", "image", "file", "reasoning", "tool-call"),
+    "tool": ("text", "image", "file", "reasoning", "tool-call"),
+    "assistant": ("text", "reasoning", "tool-call", "file"),
+    "system": ("text",),
+    "developer": ("text", "tool-addition", "tool-removal"),
+}
+_HARMLESS = ("unanswered-call", "no-system-head")  # After any other fault of order, later ones are only its echo.
+
+
+def image_facts(data: bytes) -> Json | None:
+    """The reference that DSH expects for these bytes."""
+    found = picture(data)
+    if found is None:
+        return None
+    return {
+        "attachmentId": f"sha256:{hashlib.sha256(data).hexdigest()}",
+        "mediaType": found.mime,
+        "width": found.width,
+        "height": found.height,
+        "bytes": len(data),
+    }
+
+
+def mend_argument_halves(text: str) -> str:
+    """Argument text is JSON inside JSON, so half a pair can hide there as an escape."""
+    return _HALF_IN_ARGUMENTS.sub(lambda found: "\\ufffd" if found[1] else found[0], text)
+
+
+class Checker:
+    """Takes a log's events one at a time."""
+
+    def __init__(self, header: Json, images: ImageBytes | None = None) -> None:
+        self.header, self._images = header, images
+        self.findings: list[Finding] = []
+        self.life = Lifecycle(header["version"])
+        self.records = Records(header, self.life)
+        self.next_seq = self.last_time = 0
+        self.line = 1
+        self._in_order = True
+        self._message_ids: set[str] = set()
+        self._if_live: list[tuple[int, Finding]] = []  # Faults of a message, or of its nth image, while it is sent.
+        try:
+            check_header(header)
+        except Damage as damage:
+            self.findings.append(Finding(damage.code, str(damage), 1))
+
+    def _finding(self, code: str, message: str, event: Any) -> Finding:
+        event = object_or_empty(event)
+        seq = event.get("seq") if type(event.get("seq")) is int else None
+        tool = None
+        with suppress(*MISSHAPEN):
+            data = event["data"]
+            if event["type"] == "tool/result":
+                tool = self.life.pending[data["message"]["source"]["callId"]].name
+            elif event["type"] == "step/end":
+                tool = next(iter(self.life.pending.values())).name if self.life.pending else None
+            else:
+                tool = data["name"] if event["type"] == "tool/call" else None
+        return Finding(code, message, self.line, seq, text_or(event.get("type")) or None, text_or(tool) or None)
+
+    def _found(self, code: str, message: str, event: Any = None) -> None:
+        if len(self.findings) < MOST_FINDINGS:
+            self.findings.append(self._finding(code, message, event))
+
+    def feed_line(self, line: bytes, parse: Callable[[bytes], Any]) -> None:
+        try:
+            row = parse(line)
+        except ValueError as error:
+            self.line += 1
+            self._found("bad-json", "the line is not UTF-8" if isinstance(error, UnicodeError) else "it is not JSON")
+            self._in_order = False
+            return
+        version = self.header["version"]
+        if version < VERSION:
+            for problem in tidy_metadata(row, version):
+                self.line += 1
+                self._found("old-metadata", problem, row)
+                self.line -= 1
+            row = normalise(row, self.header)
+        self.feed(row, b"\\u" in line and _SURROGATE_ESCAPE.search(line) is not None)
+
+    def feed(self, event: Any, may_hold_halves: bool = False) -> None:
+        self.line += 1
+        try:
+            check_envelope(event)
+        except Damage as damage:
+            self._found(damage.code, str(damage), event)
+            self._in_order = False
+            return
+        kind, seq = event["type"], event["seq"]
+        if seq != self.next_seq and self._in_order:
+            self._found("seq-gap" if seq > self.next_seq else "seq-backwards", f"seq {self.next_seq} is due", event)
+            self._in_order = False
+        self.next_seq, self.last_time = seq + 1, event["time"]
+        if kind == CHUNK and self.header["version"] < 2:
+            self.next_seq = seq + span(event)
+            return
+        if self.header["version"] < 3 and "ignorable" in event and kind not in KNOWN_TYPES:
+            self._found("unknown-event", "DSH's upgrade refuses an unknown type, even if it is ignorable", event)
+        sound = True
+        try:
+            check_event(event)
+            if kind in ROLES:
+                self._check_sendable(event, may_hold_halves)
+        except Damage as damage:
+            self._found(damage.code, str(damage), event)
+            sound = False
+        if self._in_order:
+            self._check_order(event, sound)
+
+    def _check_order(self, event: Json, sound: bool) -> None:
+        kind = event["type"]
+        unanswered = self._finding("", "", event).tool if kind == "step/end" and self.life.pending else None
+        try:
+            if kind in self.life.rules:
+                self.life.rules[kind](event, event["data"])
+            if kind in self.records.rules:
+                self.records.rules[kind](event, event["data"])
+        except Damage as damage:
+            self._in_order = damage.code in _HARMLESS
+            if sound:
+                self._found(damage.code, str(damage), event)
+                self.findings[-1].tool = self.findings[-1].tool or unanswered
+        except MISSHAPEN:
+            self._in_order = False
+            if sound:
+                self._found("bad-envelope", "its data lacks something that this type of event needs", event)
+
+    def _check_sendable(self, event: Json, may_hold_halves: bool) -> None:
+        message, image = message_of(event), 0
+        if event["surfaceOp"] == "append":
+            if message["id"] in self._message_ids:
+                self._found("repeated-message-id", "an earlier message has the same id", event)
+            self._message_ids.add(message["id"])
+        for block in message["content"]:
+            kind = block.get("type") if type(block) is dict else None
+            if kind not in _SENDABLE[message["role"]]:
+                self._if_live.append((-1, self._finding("block-type", f"a {kind} block cannot be sent here", event)))
+            elif kind == "image":
+                if fault := self._image_fault(object_or_empty(block.get("attachment"))):
+                    self._if_live.append((image, self._finding(*fault, event)))
+                image += 1
+            elif may_hold_halves:
+                arguments = text_or(block.get("arguments"))
+                if SURROGATE.search(dumps(block)) or mend_argument_halves(arguments) != arguments:
+                    problem = "it holds half of a surrogate pair, which providers reject"
+                    self._if_live.append((-1, self._finding("half-surrogate", problem, event)))
+
+    def _image_fault(self, reference: Json) -> tuple[str, str] | None:
+        if self._images is None:
+            return None
+        facts = image_facts(self._images(reference) or b"")
+        if facts is None or facts["attachmentId"] != reference.get("attachmentId"):
+            return "image-missing", "an image's bytes are missing or altered, which shows on a vision model"
+        if any(reference.get(key) != value for key, value in facts.items()):
+            return "image-reference", "an image's type or size disagrees with its bytes, which shows on a vision model"
+        return None
+
+    def take_faults(self) -> list[Finding]:
+        """What has been found since the last call. From here on, it answers only for new events."""
+        found = self.findings + [finding for _, finding in self._if_live]
+        self.findings, self._if_live = [], []
+        return found
+
+    def finish(self) -> list[Finding]:
+        """Everything found, with what only the end of a log can show."""
+        found, life, header = list(self.findings), self.life, self.header
+        if not self._in_order:
+            return found
+        found += [finding for image, finding in self._if_live if life.is_sent(finding.seq or 0, image)][:MOST_FINDINGS]
+        found += [Finding(fault.code, str(fault), seq + 2, seq) for seq, fault in self.records.deferred[:MOST_FINDINGS]]
+        if header["version"] >= 2 and bool(header.get("isSeeded")) != (self.records.inherited is not None):
+            found.append(Finding("seed-marker", "isSeeded disagrees with the log's inherited end-seed marker", 1))
+        if life.crossed:
+            found.append(Finding("bad-compaction", "a turn crosses a compaction that never ends"))
+        codes = {finding.code for finding in found}
+        if header["version"] >= 3 and life.head is None and len(life.surface) and "no-system-head" not in codes:
+            found.append(Finding("no-system-head", "it has no system message first, so it opens once and never again"))
+        if "unanswered-call" not in codes and (seq := life.parted_call()) is not None:
+            found.append(Finding("results-apart", "a call and its result are not neighbours in the context", seq=seq))
+        if not header["id"].isascii():
+            found.append(Finding("bad-id", "the session id is not ASCII, and it travels in an HTTP header", 1))
+        directories = [path for path in (self.records.cwd, header.get("cwd")) if type(path) is str]
+        if directories and "bad-header" not in codes and not any(map(os.path.isdir, directories)):
+            found.append(Finding("missing-directory", f"the directory {directories[0]} does not exist", 1))
+        if life.turn is not None:
+            found.append(Finding("open-turn", f"turn {life.turn} is still open; DSH closes it on resume"))
+        return found
+
+
+def check_log(log: Log, images: ImageBytes | None = None) -> tuple[list[Finding], Checker | None]:
+    """All findings, and the state at the end of the log if it has a header."""
+    lines, checker, found = log.lines(), None, []
+    try:
+        first = next(lines, b"")
+        try:
+            checker = Checker(read_header(log.parse(first)), images)
+        except ValueError:
+            raise Damage("bad-header", "the first line is not a session header in UTF-8") from None
+        if not log.plain and next(unpack(log.data[: log.frames.ends[0]]), b"") != first + b"\n":
+            found.append(Finding("shared-header-frame", "the first frame is not exactly the header line", 1))
+        for line in lines:
+            checker.feed_line(line, log.parse)
+            if len(checker.findings) >= MOST_FINDINGS:
+                break
+    except Damage as damage:
+        found.append(Finding(damage.code, str(damage), checker.line + 1 if checker else 1))
+    except TooLarge as error:
+        return [Finding("unreadable", str(error))], None
+    cut_short = any(finding.code != "shared-header-frame" for finding in found)
+    found += [one for one in checker.finish() if one.code != "open-turn" or not cut_short] if checker else []
+    if log.torn:
+        found.append(Finding("torn-tail", "the last write was cut short; DSH mends that on resume"))
+    if log.resaved:
+        found.append(Finding("resaved", "an editor added a BOM or blank lines, which `dsh repair` takes out"))
+    for finding in found:
+        finding.session, finding.file = checker.header["id"] if checker else "", log.name
+    return sorted(found, key=lambda finding: (not finding.is_damage, finding.line or 1 << 62)), checker

@@ -1,0 +1,58 @@
+"""What can be wrong with a DSH log or store. The codes are stable: scripts may rely on them."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass
+
+from zcode_toolkit.base.jsonio import Json
+
+REFUSES, TURN, STORE, NOTE = "refuses", "turn-fails", "breaks-store", "note"
+EFFECT_TEXT = {
+    REFUSES: "DSH refuses the log",
+    TURN: "the next turn fails",
+    STORE: "other sessions stop opening too",
+    NOTE: "not damage",
+}
+
+_BY_EFFECT = {
+    REFUSES: """bad-header newer-version shared-header-frame bad-frame zero-padding corrupt-frame torn-record bad-json
+        bad-envelope seq-backwards seq-gap unknown-event retired-form seed-marker message-id message-shape
+        plugin-source bad-source no-stream result-content result-shape surface-op source-seqs no-system-head
+        turn-order outside-step call-id call-mismatch orphan-result unanswered-call bad-replacement bad-prune
+        bad-compaction bad-offload bad-title delivery-marker bad-inbox child-catalog bad-retry bad-command
+        request-header bad-dispatch tool-change old-metadata unreadable""",
+    TURN: "results-apart block-type image-reference image-missing half-surrogate missing-directory bad-id",
+    STORE: "plain-log flat-file duplicate-id wrong-folder wrong-name",
+    NOTE: "torn-tail open-turn resaved repeated-message-id",
+}
+EFFECTS = {code: effect for effect, codes in _BY_EFFECT.items() for code in codes.split()}
+
+
+@dataclass
+class Finding:
+    code: str
+    message: str
+    line: int | None = None  # From 1, the header included.
+    seq: int | None = None
+    type: str | None = None
+    tool: str | None = None
+    session: str = ""
+    file: str = ""
+    repair: str = "no"  # Or "yes", or the flag that `repair` needs.
+
+    @property
+    def effect(self) -> str:
+        return EFFECTS[self.code]
+
+    @property
+    def is_damage(self) -> bool:
+        """A project folder that has gone stops the next turn, but the log itself is whole."""
+        return self.effect != NOTE and self.code != "missing-directory"
+
+    def text(self) -> str:
+        places = {"line": self.line, "seq": self.seq, "event": self.type, "tool": self.tool}
+        where = ", ".join(f"{name} {value}" for name, value in places.items() if value is not None)
+        return f"{self.code}{f' ({where})' if where else ''}: {self.message}; {EFFECT_TEXT[self.effect]}"
+
+    def to_json(self) -> Json:
+        return {**asdict(self), "effect": self.effect}

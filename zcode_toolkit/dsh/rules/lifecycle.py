@@ -1,0 +1,251 @@
+"""The loader's rules on order: turns, steps, calls, replacements and compactions (DSH 0.2.1-rc.2)."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from dsh_format import VERSION, Damage
+from zcode_live import Surface
+from zcode_toolkit.base.jsonio import Json, is_count, object_or_empty
+from zcode_toolkit.dsh.messages import NOT_STARTED_TEXT
+from zcode_toolkit.dsh.rules.shapes import filled, message_of, need, source_seqs
+
+Rule = Callable[[Json, Json], None]
+
+
+@dataclass
+class Pending:
+    name: str
+    arguments: str
+    started: int | None = None  # The seq of its tool/call.
+
+
+class Node(NamedTuple):
+    """What later rules need to know of a live message."""
+
+    role: str
+    calls: tuple[str, ...]  # The calls it makes, or the one it answers.
+    sent: bool  # Empty messages never reach the wire.
+    images: int
+    rest: Json | None  # All of a result but its content, which a prune must keep.
+
+
+class Lifecycle:
+    def __init__(self, version: int = VERSION) -> None:
+        self.version = version
+        self.follows_prunes = True  # A writer that makes none turns this off, and no result is kept in memory.
+        self.turn: int | None = None
+        self.step: int | None = None
+        self.next_turn = self.next_step = 1
+        self.pending: dict[str, Pending] = {}
+        self.surface = Surface()
+        self.nodes: dict[int, Node] = {}
+        self.head: int | None = None
+        self.compaction: Json | None = None
+        self.crossed = False  # A turn began or ended inside the open compaction; only a resume marker excuses that.
+        self._summarised = False
+        self._offloaded: set[tuple[int, int]] = set()
+        self.rules: dict[str, Rule] = {
+            "turn/start": self._turn_start,
+            "turn/end": self._turn_end,
+            "step/start": self._step_start,
+            "step/end": self._step_end,
+            "assistant/attempt": self._in_step,
+            "system/message": self._system,
+            "developer/message": self._developer,
+            "user/message": self._user,
+            "assistant/message": self._assistant,
+            "tool/call": self._call,
+            "tool/result": self._result,
+            "request/context": self.in_turn,
+            "compaction/start": self._compaction_start,
+            "compaction/summary": self._compaction_summary,
+            "compaction/end": self._compaction_end,
+            "compaction/prune": self._span,
+            "image/offload": self._offload,
+        }
+
+    def in_turn(self, event: Json, data: Json) -> None:
+        need(self.turn is not None, "outside-step", "it lies outside an open turn")
+
+    def _in_step(self, event: Json, data: Json) -> None:
+        if self.step is None or data.get("turn") != self.turn or data.get("step") != self.step:
+            raise Damage("outside-step", "it does not lie in the open turn and step")
+
+    def resumed(self) -> None:
+        self.compaction, self.crossed = None, False
+
+    def _turn_start(self, event: Json, data: Json) -> None:
+        if self.version < VERSION and self.turn is not None and self.step is None:
+            self.turn, self.next_turn = None, self.next_turn + 1  # DSH's upgrade closes a turn left open like this.
+        if self.turn is not None or data.get("turn") != self.next_turn:
+            raise Damage("turn-order", f"turn {self.next_turn} should open next, once the one before it has ended")
+        self.crossed |= self.compaction is not None
+        self.turn, self.next_step = self.next_turn, 1
+
+    def _turn_end(self, event: Json, data: Json) -> None:
+        if self.turn is None or data.get("turn") != self.turn or self.step is not None:
+            raise Damage("turn-order", "it does not end the open turn, or a step is still open")
+        self.crossed |= self.compaction is not None
+        self.turn, self.next_turn = None, self.next_turn + 1
+
+    def _step_start(self, event: Json, data: Json) -> None:
+        opens = self.turn is not None and self.step is None and data.get("turn") == self.turn
+        if not opens or data.get("step") != self.next_step:
+            raise Damage("turn-order", f"step {self.next_step} of the open turn should open next")
+        self.step = self.next_step
+
+    def _step_end(self, event: Json, data: Json) -> None:
+        self._in_step(event, data)
+        self.step, self.next_step = None, self.next_step + 1
+        if self.pending:
+            names = ", ".join(f"{call.name} ({call_id})" for call_id, call in self.pending.items())
+            self.pending = {}
+            raise Damage("unanswered-call", f"the step ends with no result for {names}")
+
+    def _place(self, event: Json, message: Json, calls: tuple[str, ...] = (), rest: Json | None = None) -> None:
+        seq, operation = event["seq"], event["surfaceOp"]
+        if operation == "append":
+            self.surface.append(seq)
+        else:
+            stretch = self.surface.stretch(operation["startSeq"], operation["endSeq"])
+            need(set(source_seqs(event)).issuperset(stretch), "bad-replacement", "it does not cite all it replaces")
+            if self.head in stretch:
+                alone = event["type"] == "system/message" and len(stretch) == 1
+                need(alone, "bad-replacement", "it replaces the system head")
+                self.head = seq
+            if event["type"] == "tool/result":
+                need(len(stretch) == 1 and self.nodes[stretch[0]].role == "tool", "bad-prune", "it replaces no result")
+                same = self.version == 0 or self.nodes[stretch[0]].rest == rest  # Early v0 results have no id.
+                need(same, "bad-prune", "a pruned result differs in more than its content")
+            self.surface.replace(stretch, seq)
+            for gone in stretch:
+                del self.nodes[gone]
+        sent, images = False, 0
+        for block in message["content"] if type(message["content"]) is list else ():
+            if type(block) is dict:
+                sent = sent or block.get("text") != "" or message["role"] == "assistant"
+                images += block.get("type") == "image"
+        self.nodes[seq] = Node(message["role"], calls, sent, images, rest)
+
+    def _system(self, event: Json, data: Json) -> None:
+        self._in_step(event, data)
+        headless = self.head is None and len(self.surface) > 0
+        if self.head is None and not headless:
+            self.head = event["seq"]
+        self._place(event, data["message"])
+        need(not headless, "no-system-head", "the log's first message is not a system message")
+
+    def _developer(self, event: Json, data: Json) -> None:
+        self._in_step(event, data)
+        self._place(event, data["message"])
+
+    def _user(self, event: Json, data: Json) -> None:
+        if event["surfaceOp"] != "append" and data["source"]["kind"] == "compact-checkpoint" and self.version:
+            self._in_compaction(data["source"])
+        self._place(event, data)
+
+    def _assistant(self, event: Json, data: Json) -> None:
+        self._in_step(event, data)
+        blocks = [block for block in data["message"]["content"] if block.get("type") == "tool-call"]
+        for block in blocks:
+            if block["id"] in self.pending:
+                raise Damage("call-id", f"the call id {block['id']} is already waiting for a result")
+            self.pending[block["id"]] = Pending(block["name"], block["arguments"])
+        self._place(event, data["message"], tuple([block["id"] for block in blocks]))
+
+    def _call(self, event: Json, data: Json) -> None:
+        self._in_step(event, data)
+        call = self.pending.get(data["callId"])
+        if not call or call.started is not None or (call.name, call.arguments) != (data["name"], data["arguments"]):
+            raise Damage("call-mismatch", "it does not repeat one call of the reply, by id, name and arguments")
+        call.started = event["seq"]
+
+    def _result(self, event: Json, data: Json) -> None:
+        message = message_of(event)
+        call_id = message["toolCallId"]
+        if event["surfaceOp"] != "append":
+            self.in_turn(event, data)
+        else:
+            self._in_step(event, data)
+            call = self.pending.pop(call_id, None)
+            if call is None:
+                raise Damage("orphan-result", f"no call {call_id} is waiting for a result")
+            if call.started is None and not _is_not_started(event):
+                raise Damage("orphan-result", f"the result for {call_id} has no tool/call before it")
+        rest = {**data, "message": {**message, "content": None}} if self.follows_prunes else None
+        self._place(event, message, (call_id,), rest)
+
+    def _in_compaction(self, data: Json) -> None:
+        opened = self.compaction or {}
+        same = opened and all(opened.get(key) == data.get(key) for key in ("compactionId", "sourceCommandId"))
+        need(same, "bad-compaction", "it has no matching compaction/start")
+        need(opened["turn"] == self.turn and not self.crossed, "bad-compaction", "a turn crosses the compaction")
+
+    def _compaction_start(self, event: Json, data: Json) -> None:
+        need(self.compaction is None, "bad-compaction", "another compaction is still open")
+        need(data.get("turn", 0) == self.turn, "bad-compaction", "it does not name the open turn")
+        need(filled(data.get("compactionId")) or not self.version, "bad-compaction", "it has no id")
+        self.compaction, self._summarised = data, False
+
+    def _compaction_summary(self, event: Json, data: Json) -> None:
+        self._span(event, data)
+        self._in_compaction(data)
+        need(not self._summarised, "bad-compaction", "the compaction has two summaries")
+        self._summarised = True
+
+    def _compaction_end(self, event: Json, data: Json) -> None:
+        self._in_compaction(data)
+        need(data.get("turn", 0) == self.turn, "bad-compaction", "it does not name the open turn")
+        need(self._summarised or "error" in data, "bad-compaction", "the compaction has no summary")
+        self.compaction = None
+
+    def _span(self, event: Json, data: Json) -> None:
+        stretch = self.surface.stretch(data["shadowedRange"]["start"], data["shadowedRange"]["end"])
+        need(stretch == data["shadowedSeqs"], "bad-compaction", "shadowedSeqs is not exactly the stretch it names")
+        need(self.head not in stretch, "bad-compaction", "it shadows the system head")
+
+    def _offload(self, event: Json, data: Json) -> None:
+        need(len(data) == 1 and data["targets"], "bad-offload", "it names no image")
+        for target in data["targets"]:
+            node, indexes = self.nodes.get(target["seq"]), target["imageIndexes"]
+            sound = len(target) == 2 and indexes and all(map(is_count, indexes)) and indexes == sorted(set(indexes))
+            need(sound and node and indexes[-1] < node.images, "bad-offload", "it names an image that is not live")
+            images = {(target["seq"], index) for index in indexes}
+            need(not images & self._offloaded, "bad-offload", "the image is already offloaded")
+            self._offloaded |= images
+
+    def is_sent(self, seq: int, image: int) -> bool:
+        return seq in self.surface and (seq, image) not in self._offloaded
+
+    def parted_call(self) -> int | None:
+        """The first live message at which a call and its result are not neighbours on the wire."""
+        waiting: set[str] = set()
+        asker, answering = None, False
+        for seq in self.surface:
+            node = self.nodes[seq]
+            if node.role == "assistant" and node.sent:
+                if waiting and answering:
+                    return asker
+                waiting.update(node.calls)
+                asker, answering = seq, False
+            elif node.role == "tool":
+                if node.calls[0] not in waiting:
+                    return seq
+                waiting.remove(node.calls[0])
+                answering = True
+            elif node.role == "user" and node.sent:
+                answering = True
+        return asker if waiting - self.pending.keys() else None
+
+
+def _is_not_started(event: Json) -> bool:
+    error, message = object_or_empty(event["data"].get("error")), event["data"]["message"]
+    named = re.fullmatch(rf"(forked|interrupted)-tool-result-{re.escape(message['toolCallId'])}-(\d+)", message["id"])
+    if not named or (error.get("name"), error.get("code")) != ("ToolNotStartedError", "TOOL_NOT_STARTED"):
+        return False
+    exact = message["content"] == [{"type": "text", "text": NOT_STARTED_TEXT}]
+    return "sourceEventSeqs" not in event and (int(named[2]) == event["seq"] if named[1] == "forked" else exact)

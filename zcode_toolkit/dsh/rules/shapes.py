@@ -1,0 +1,256 @@
+"""The loader's rules that one header or one event can break on its own (DSH 0.2.1-rc.2)."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from dsh_format import Damage
+from zcode_toolkit.base.jsonio import MAX_SAFE_INTEGER, Json, is_count, object_or_empty
+from zcode_toolkit.base.paths import is_absolute_here
+
+ROLES = {
+    "system/message": "system",
+    "developer/message": "developer",
+    "user/message": "user",
+    "assistant/message": "assistant",
+    "tool/result": "tool",
+}
+_BOOKKEEPING = {
+    "turn": "start end",
+    "step": "start end",
+    "tool": "call ptc-dispatch ptc-dispatch-start",
+    "compaction": "start summary end prune",
+    "request": "header context",
+    "session": "title title-llm-request end-seed",
+    "subagent": "catalog descriptor model-selection-policy",
+    "llm": "retry retry-started",
+    "job": "registered settled",
+    "command": "run done",
+    "approval": "asked decided policy",
+    "hook": "invoked result",
+    "feedback": "record message-put message-delete",
+    "team": "member task message/queued message/delivered",
+    "tool-workflow": "run-start run-end agent-start agent-end",
+}
+_SINGLES = """agent/inbox/spliced agent-preset/selected assistant/attempt deliverables/presented goal/change
+    image/offload model/selection permission/preset plan/mode sandbox/mode schedule/change todo/write
+    session-log-deepseek/delivery-accepted web/deepseek-search-llm-request working-directory/change workspace/changes"""
+KNOWN_TYPES = frozenset(
+    [*ROLES, *_SINGLES.split(), *(f"{kind}/{name}" for kind, names in _BOOKKEEPING.items() for name in names.split())]
+)
+_RETIRED_TYPES = ("tool/code-dispatch", "tool/code-dispatch-start")
+_HEADER_KEYS = {
+    "type",
+    "version",
+    "id",
+    "createdAt",
+    "delegationDepth",
+    "cwd",
+    "parentSession",
+    "origin",
+    "agentPreset",
+}
+_ENVELOPE_KEYS = frozenset(["type", "seq", "time", "data", "surfaceOp", "sourceEventSeqs", "ignorable"])
+_TOOL_CHANGES = ("tool-addition", "tool-removal")
+QUEUES = {"agent/inbox/spliced": "inserted", "session/title-llm-request": "messages"}
+
+
+def need(condition: object, code: str, message: str) -> None:
+    if not condition:
+        raise Damage(code, message)
+
+
+def filled(value: Any) -> bool:
+    return type(value) is str and value != ""
+
+
+def message_of(event: Json) -> Any:
+    return event["data"] if event["type"] == "user/message" else event["data"]["message"]
+
+
+def check_header(header: Json) -> None:
+    seeding = "isSeeded" if header["version"] >= 2 else "seedLength"
+    extra = sorted(header.keys() - _HEADER_KEYS - {seeding})
+    need(not extra, "bad-header", f"the header has an unexpected key: {', '.join(extra)}")
+    need(header["id"], "bad-header", "the header's id is empty")
+    for key in ("createdAt", "delegationDepth"):
+        need(is_count(header.get(key)), "bad-header", f"the header's {key} is not a whole number")
+    need(header["version"] < 2 or type(header.get(seeding)) is bool, "bad-header", "the header lacks isSeeded")
+    for key in ("cwd", "parentSession", "agentPreset"):
+        need(type(header.get(key, "")) is str, "bad-header", f"the header's {key} is not text")
+    need(header.get("origin", "subagent") == "subagent", "bad-header", "the header's origin is unknown")
+    cwd = header.get("cwd", "/")
+    need(is_absolute_here(cwd), "bad-header", f"the header's cwd {cwd} is not an absolute path on this system")
+
+
+def check_envelope(event: Any) -> None:
+    if type(event) is not dict or type(event.get("type")) is not str or "data" not in event:
+        raise Damage("bad-envelope", "the line is not an event")
+    if not is_count(event.get("seq")):
+        raise Damage("bad-envelope", "seq is not a whole number")
+    if type(event.get("time")) is not int or abs(event["time"]) > MAX_SAFE_INTEGER:
+        raise Damage("bad-envelope", "time is not a whole number")
+    if len(event) > 4:
+        if not _ENVELOPE_KEYS.issuperset(event):
+            raise Damage("bad-envelope", f"unexpected key: {', '.join(sorted(event.keys() - _ENVELOPE_KEYS))}")
+        if event.get("ignorable", True) is not True:
+            raise Damage("bad-envelope", "ignorable is not true")
+
+
+def source_seqs(event: Json) -> Iterator[int]:
+    """`sourceEventSeqs` with its inclusive pairs spelled out. Check the event first."""
+    for item in event.get("sourceEventSeqs", ()):
+        yield from range(item[0], item[1] + 1) if type(item) is list else (item,)
+
+
+def _check_sources(event: Json) -> None:
+    cited, seq = event["sourceEventSeqs"], event["seq"]
+    need(type(cited) is list and cited, "source-seqs", "sourceEventSeqs is empty, or not a list")
+    if len(cited) == 1 and type(cited[0]) is int and 0 <= cited[0] < seq:
+        return
+    pairs = [item if type(item) is list else [item, item] for item in cited]
+    sound = all(len(pair) == 2 and all(map(is_count, pair)) and pair[0] <= pair[1] < seq for pair in pairs)
+    need(sound, "source-seqs", "sourceEventSeqs names something other than earlier events")
+    if any(type(item) is list for item in cited):
+        need(all(a[1] < b[0] for a, b in zip(pairs, pairs[1:])), "source-seqs", "ranges do not increase")
+    else:
+        need(len(set(cited)) == len(cited), "source-seqs", "sourceEventSeqs repeats a seq")
+
+
+def check_event(event: Json) -> None:
+    kind = event["type"]
+    if kind in ROLES:
+        _check_surface_event(event)
+    elif kind not in KNOWN_TYPES:
+        if "ignorable" not in event:
+            need(kind not in _RETIRED_TYPES, "retired-form", "this event type was retired before v4")
+            raise Damage("unknown-event", "the type is unknown to DSH, and not marked ignorable")
+    elif "surfaceOp" in event or "sourceEventSeqs" in event:
+        raise Damage("surface-op", "only a message may have surfaceOp or sourceEventSeqs")
+    elif kind in _DATA_RULES:
+        need(type(event["data"]) is dict, "bad-envelope", "data is not an object")
+        _DATA_RULES[kind](event)
+
+
+def _check_surface_event(event: Json) -> None:
+    kind, data, operation = event["type"], event["data"], event.get("surfaceOp")
+    if operation != "append":
+        sound = type(operation) is dict and len(operation) == 3 and operation.get("op") == "replace"
+        ends = sound and is_count(event["surfaceOp"].get("startSeq")) and is_count(event["surfaceOp"].get("endSeq"))
+        need(ends, "surface-op", "surfaceOp is missing or malformed")
+    if "sourceEventSeqs" in event:
+        need(kind != "assistant/message", "source-seqs", "an assistant message may not have sourceEventSeqs")
+        _check_sources(event)
+    message = data if kind == "user/message" or type(data) is not dict else data.get("message")
+    if type(message) is not dict:
+        raise Damage("message-shape", "the event holds no message")
+    if not filled(message.get("id")):
+        raise Damage("message-id", "the message has no id")
+    if message.get("role") != ROLES[kind]:
+        raise Damage("message-shape", f"the message's role is not {ROLES[kind]}")
+    _check_source(message)
+    if type(message.get("content")) is not list:
+        raise Damage("result-content" if kind == "tool/result" else "message-shape", "the content is not an array")
+    _check_blocks(message["content"], kind == "developer/message")
+    if kind in _MESSAGE_RULES:
+        _MESSAGE_RULES[kind](data, message)
+
+
+def _check_source(message: Json) -> None:
+    source = message.get("source")
+    if type(source) is not dict or not filled(source.get("kind")):
+        raise Damage("bad-source", "the message has no source kind")
+    if source["kind"] == "plugin":
+        raise Damage("plugin-source", 'the source kind "plugin" was retired in v4')
+
+
+def _check_blocks(blocks: list[Any], developer: bool = False) -> None:
+    for block in blocks:
+        if block is None:
+            raise Damage("message-shape", "a block is null")
+        kind = block.get("type") if type(block) is dict else None
+        if kind == "text" or kind == "reasoning":
+            if type(block.get("text")) is not str:
+                raise Damage("message-shape", f"a {kind} block has no text")
+        elif kind == "tool-call":
+            if not filled(block.get("id")):
+                raise Damage("call-id", "a call has no id")
+            if type(block.get("name")) is not str or type(block.get("arguments")) is not str:
+                raise Damage("message-shape", "a call's name or arguments are not text")
+        elif kind == "tool-result":
+            raise Damage("retired-form", "the tool-result wrapper was retired in v4")
+        elif kind in _TOOL_CHANGES:
+            need(developer and filled(block.get("toolName")) and "tool" not in block, "tool-change", f"a bad {kind}")
+
+
+def _check_assistant(data: Json, message: Json) -> None:
+    source = message["source"]
+    if source["kind"] != "model" or not filled(source.get("provider")) or not filled(source.get("model")):
+        raise Damage("bad-source", "the reply names no provider and model")
+    if type(data.get("stream")) is not list:
+        raise Damage("no-stream", "stream is not an array")
+    if data.get("usage", 0) is None:
+        raise Damage("message-shape", "usage is null")
+
+
+def _check_result(data: Json, message: Json) -> None:
+    if not filled(message.get("toolCallId")):
+        raise Damage("call-id", "the result has no call id")
+    if message["source"]["kind"] != "tool" or message["source"].get("callId") != message["toolCallId"]:
+        raise Damage("result-shape", "toolCallId disagrees with the result's source")
+    if type(message.get("isError", False)) is not bool:
+        raise Damage("result-shape", "isError is not a boolean")
+    if "error" in data and not message.get("isError"):
+        raise Damage("result-shape", "a result that is not an error has error details")
+
+
+def _check_system(data: Json, message: Json) -> None:
+    need(message["source"]["kind"] == "system-prompt", "bad-source", "a system message has another source")
+    typed = all(filled(object_or_empty(block).get("type")) for block in message["content"])
+    need(typed, "message-shape", "a block of a system message has no type")
+
+
+def _check_developer(data: Json, message: Json) -> None:
+    adds = any(object_or_empty(block).get("type") == "tool-addition" for block in message["content"])
+    need(adds == ("headerSeq" in data), "tool-change", "headerSeq belongs exactly to messages that add tools")
+
+
+def _check_request(event: Json) -> None:
+    data = event["data"]
+    header = object_or_empty(data.get("header"))
+    config = object_or_empty(header.get("config"))
+    need("system" not in header, "retired-form", "header.system was retired in v3")
+    need(filled(config.get("provider")) and filled(config.get("model")), "request-header", "it names no model")
+    need(data.get("reason") in ("initial", "resume", "change", "series"), "request-header", "its reason is unknown")
+    need(data.get("startsSeries", True) is True, "request-header", "startsSeries is not true")
+    need(filled(config.get("reasoningEffort", "-")), "request-header", "reasoningEffort is empty")
+    need(header.get("tools") != [], "request-header", "an empty list of tools must be left out")
+    if "adapterDefaults" in header:
+        defaults = object_or_empty(header["adapterDefaults"])
+        known = all(key in ("reasoningEffort", "maxTokens") and key in config for key in defaults)
+        need(defaults and known and all(v is True for v in defaults.values()), "request-header", "bad adapterDefaults")
+
+
+def _check_queued(event: Json) -> None:
+    queued = event["data"].get(QUEUES[event["type"]])
+    need(type(queued) is list and all(type(item) is dict for item in queued), "bad-inbox", "it holds no messages")
+    for message in queued:
+        _check_source(message)
+
+
+def _check_attempt(event: Json) -> None:
+    need(type(event["data"].get("stream")) is list, "no-stream", "stream is not an array")
+
+
+_MESSAGE_RULES: dict[str, Callable[[Json, Json], None]] = {
+    "assistant/message": _check_assistant,
+    "tool/result": _check_result,
+    "system/message": _check_system,
+    "developer/message": _check_developer,
+}
+_DATA_RULES: dict[str, Callable[[Json], None]] = {
+    "request/header": _check_request,
+    "assistant/attempt": _check_attempt,
+    **dict.fromkeys(QUEUES, _check_queued),
+}

@@ -1,0 +1,135 @@
+"""What DSH's sidebar reads besides the log: the title cache and the workspace registry."""
+
+from __future__ import annotations
+
+import os
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from dsh_format import VERSION, Log
+from zcode_toolkit.base import processes as host_processes
+from zcode_toolkit.base.errors import MISSHAPEN, ToolError
+from zcode_toolkit.base.files import publish, remove_empty, stamp_text
+from zcode_toolkit.base.jsonio import Json, dumps, loads, text_or
+from zcode_toolkit.base.paths import workspace_key
+from zcode_toolkit.dsh.rules.checker import check_log
+from zcode_toolkit.dsh.store import SAFE_ID, Store
+from zcode_toolkit.model.names import derived_id
+
+_CACHE_VERSION = 7
+_REGISTRY_UNIT = {"name": "workspace", "version": 2}
+_KEPT_REGISTRIES = 5
+
+
+def write_title(store: Store, header: Json, title: str, last_seq: int, inherited: int = 0) -> None:
+    """DSH matches this record by identity, never by content, so it is replaced whole whenever the log changes."""
+    if not (title and SAFE_ID.fullmatch(header["id"])):
+        forget_title(store, header["id"])
+        return
+    identity: Json = {key: header[key] for key in ("createdAt", "cwd", "isSeeded") if key in header}
+    record = {
+        "identity": {"formatVersion": header["version"], **identity, "inheritedEventCount": inherited},
+        "rows": {"title": {"ver": 1, "seq": last_seq, "val": title}},
+    }
+    publish(store.title_cache(header["id"]), [_encoded({"version": _CACHE_VERSION, "record": record})])
+
+
+def refresh_title(store: Store, log: Path) -> None:
+    """After a log was cut or rewritten."""
+    _, checker = check_log(Log.at(log))
+    if checker:
+        title = text_or(checker.records.title) if checker.header["version"] == VERSION else ""
+        write_title(store, checker.header, title, checker.next_seq - 1, checker.records.inherited or 0)
+
+
+def forget_title(store: Store, session_id: str) -> None:
+    store.title_cache(session_id).unlink(missing_ok=True)
+    remove_empty(store.title_cache(session_id).parent, store.home)
+
+
+def _encoded(value: Json) -> bytes:
+    return dumps(value).encode("utf-8", "backslashreplace")
+
+
+def dsh_is_running() -> bool:
+    try:
+        return any(map(host_processes.is_dsh, host_processes.processes()))
+    except ToolError:
+        return True
+
+
+def _is_consistent(registry: Json) -> bool:
+    """By DSH's own rules, and with no change of its own half done. Otherwise its whole sidebar is empty."""
+    state, spaces = registry["global"], registry["tables"]["workspaces"]
+    members = [name for space in spaces.values() for name in space["sessionIds"] + []]
+    return (
+        registry["unit"] == _REGISTRY_UNIT
+        and "pendingMutation" not in state
+        and sorted(state["workspaceIds"]) == sorted(spaces)
+        and len({space["path"] + "" for space in spaces.values()}) == len(spaces)
+        and len(set(members)) == len(members)
+    )
+
+
+class Registry:
+    """`storages/workspace.json`. Changes are gathered, then saved at once."""
+
+    def __init__(self, store: Store, stamp: int) -> None:
+        self._path, self._stamp = store.home / "storages" / "workspace.json", stamp
+        self._before = b""
+        self._data: Json = {}
+        self.obstacle = ""  # Why it must be left alone.
+        self.first_boot = not self._path.exists()  # DSH will then group every session by itself.
+        if self.first_boot:
+            return
+        self.obstacle = "its workspace registry is not in a form that zcode-tool knows"
+        with suppress(OSError, ToolError, *MISSHAPEN):
+            self._before = self._path.read_bytes()
+            data = loads(self._before.decode())
+            if _is_consistent(data):
+                self.first_boot = not data["global"]["initialized"]
+                self.obstacle = "DSH is running, and would discard the change" if dsh_is_running() else ""
+                self._data = {} if self.obstacle or self.first_boot else data
+
+    def add(self, session_id: str, cwd: str) -> None:
+        if not self._data:
+            return
+        spaces, path = self._data["tables"]["workspaces"], os.path.realpath(cwd)
+        if any(session_id in space["sessionIds"] for space in spaces.values()):
+            return
+        when = time.strftime("%Y-%m-%dT%H:%M:%S.000Z", time.gmtime(self._stamp // 1000))
+        name = next(
+            (name for name, space in spaces.items() if workspace_key(space["path"]) == workspace_key(path)), None
+        )
+        if name is None:
+            name = derived_id("", path, spaces.__contains__)
+            title = os.path.basename(path) or path
+            spaces[name] = {"path": path, "title": title, "sessionIds": [], "createdAt": when, "updatedAt": when}
+            self._data["global"]["workspaceIds"].insert(0, name)
+        spaces[name]["sessionIds"].insert(0, session_id)
+
+    def remove(self, session_id: str) -> None:
+        if not self._data:
+            return
+        state, spaces = self._data["global"], self._data["tables"]["workspaces"]
+        for name, space in list(spaces.items()):
+            if session_id in space["sessionIds"]:
+                space["sessionIds"].remove(session_id)
+                made_by_us = name == derived_id("", space["path"]) and name != state.get("defaultWorkspaceId")
+                if made_by_us and not space["sessionIds"]:
+                    del spaces[name]
+                    state["workspaceIds"].remove(name)
+        for key in ("archivedSessionIds", "pinnedSessionIds"):
+            if type(state.get(key)) is list and session_id in state[key]:
+                state[key].remove(session_id)
+
+    def save(self) -> None:
+        if not self._data or self._data == loads(self._before.decode()) or not _is_consistent(self._data):
+            return
+        backup = self._path.with_name(f"{self._path.name}.zcode-tool-{stamp_text(self._stamp)}.bak")
+        if not backup.exists():
+            publish(backup, [self._before])
+        publish(self._path, [_encoded(self._data)])
+        for old in sorted(self._path.parent.glob(f"{self._path.name}.zcode-tool-*.bak"))[:-_KEPT_REGISTRIES]:
+            old.unlink()

@@ -1,0 +1,190 @@
+"""Finding DSH's store and the sessions in it, without decoding their bodies."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cached_property
+from itertools import islice
+from pathlib import Path
+
+from dsh_format import LOCK_NAME, first_records, id_folder, last_records, log_name, newest_log, project_folder
+from zcode_toolkit.base.errors import MISSHAPEN, TooLarge
+from zcode_toolkit.base.files import long_path, read_attachment, shown
+from zcode_toolkit.base.jsonio import Json, is_count, loads, object_or_empty, text_or, whole
+from zcode_toolkit.base.paths import file_leaf
+from zcode_toolkit.dsh.rules.shapes import ROLES, message_of
+from zcode_toolkit.model.marks import Batch, own_batch
+from zcode_toolkit.model.names import find_session
+
+SAFE_ID = re.compile(r"[A-Za-z0-9_-]{1,120}")  # What DSH's title cache accepts.
+_OPENING = 60  # A session's first message and its first title are among this many rows.
+
+
+def attachment_digest(reference: Json) -> str | None:
+    found = re.fullmatch(r"sha256:([0-9a-f]{64})", text_or(reference.get("attachmentId")))
+    return found[1] if found else None
+
+
+def is_header(row: Json) -> bool:
+    return bool(text_or(row.get("id"))) and is_count(row.get("version"))
+
+
+class Stored:
+    """A session folder, known by the first and last rows of its log."""
+
+    def __init__(self, store: Store, path: Path) -> None:
+        self.store, self.path = store, path
+        self.header: Json = {}
+        self.origin: Batch | None = None  # The write that created it, if we did.
+        self._first_title = ""
+        with suppress(OSError):
+            self._peek()
+        self.id = text_or(self.header.get("id"), path.parent.name)
+        self.cwd = text_or(self.header.get("cwd"))
+        self.parent = text_or(self.header.get("parentSession")) if self.header.get("origin") == "subagent" else ""
+
+    def _peek(self) -> None:
+        rows = first_records(self.path, _OPENING)
+        self.header = next(rows, {})
+        for row in rows:
+            with suppress(*MISSHAPEN):
+                if row["type"] in ROLES:
+                    self.origin = own_batch(message_of(row)["id"], self.header["id"])
+                    return
+
+    @property
+    def lock_path(self) -> Path:
+        return self.path.with_name(LOCK_NAME)
+
+    @cached_property
+    def last(self) -> Json:
+        with suppress(OSError, TooLarge):
+            return next(last_records(self.path), {})
+        return {}
+
+    @property
+    def updated(self) -> int:
+        return whole(self.last.get("time"), whole(self.header.get("createdAt")))
+
+    @property
+    def events(self) -> int:
+        return whole(self.last.get("seq"), -1) + 1
+
+    @cached_property
+    def title(self) -> str:
+        """As DSH's sidebar has it; else the last title among the opening rows and the last few."""
+        with suppress(OSError, TooLarge, *MISSHAPEN):
+            record = loads(self.store.title_cache(self.id).read_text("utf-8"))["record"]
+            if record["identity"]["createdAt"] == self.header["createdAt"] and text_or(record["rows"]["title"]["val"]):
+                return str(record["rows"]["title"]["val"])
+        rows: list[Json] = []
+        with suppress(OSError, TooLarge):
+            rows = [*islice(last_records(self.path), 3), *reversed(list(first_records(self.path, _OPENING // 2)))]
+        for kind, key in (("session/title", "title"), ("subagent/descriptor", "label")):
+            for row in rows:
+                if row.get("type") == kind and text_or(object_or_empty(row.get("data")).get(key)):
+                    return str(row["data"][key])
+        return "Untitled"
+
+
+class Store:
+    def __init__(self, root: str | Path | None = None) -> None:
+        """`root` is DSH's home or its sessions folder. Without it, DSH's own rule applies."""
+        path = long_path(root or os.environ.get("DSH_HOME", "").strip() or "~/.dsh")
+        is_sessions = root and not (path / "sessions").is_dir() and (path.name == "sessions" or any(path.glob("--*--")))
+        self.home, self.sessions = (path.parent, path) if is_sessions else (path, path / "sessions")
+        self.attachments = self.home / "attachments" / "v1"
+
+    @classmethod
+    def around(cls, log: Path) -> Store | None:
+        """The store that a log lies in, if it lies in one."""
+        project = log.parent.parent
+        return cls(project.parent) if re.fullmatch(r"--.*--|_no-cwd", project.name) else None
+
+    def __str__(self) -> str:
+        return shown(self.sessions)
+
+    def folders(self) -> Iterator[tuple[Path, list[str]]]:
+        """Each session folder, with the names in it."""
+        for project in _subfolders(self.sessions):
+            for folder in _subfolders(project):
+                with suppress(FileNotFoundError, PermissionError):
+                    yield folder, os.listdir(folder)
+
+    @cached_property
+    def all(self) -> list[Stored]:
+        return [Stored(self, folder / name) for folder, names in self.folders() if (name := newest_log(names))]
+
+    @cached_property
+    def _children(self) -> dict[str, list[Stored]]:
+        found: dict[str, list[Stored]] = {}
+        for session in sorted(self.all, key=lambda session: whole(session.header.get("createdAt"))):
+            found.setdefault(session.parent, []).append(session)
+        return found
+
+    @cached_property
+    def by_id(self) -> dict[str, Stored]:
+        return {session.id: session for session in self.all}
+
+    @cached_property
+    def _namesakes(self) -> dict[str, list[Stored]]:
+        found: dict[str, list[Stored]] = {}
+        for session in self.all:
+            found.setdefault(session.id, []).append(session)
+        return found
+
+    def namesakes(self, session_id: str, folder: Path) -> list[Stored]:
+        """The sessions with this id in other folders."""
+        return [
+            other
+            for other in self._namesakes.get(session_id, [])
+            if other.path.parent != folder and is_header(other.header)
+        ]
+
+    def children(self, session_id: str) -> list[Stored]:
+        """Subagents' sessions. Those of "" are the ones that DSH lists."""
+        return self._children.get(session_id, [])
+
+    def find(self, name: str) -> Stored:
+        return find_session(name, self.all, str(self), "See `dsh2zcode list`, or point --root at DSH's home.")
+
+    @cached_property
+    def plain(self) -> bool:
+        """Whether DSH is set to read plain logs here. One plain log in a zstd store stops every session."""
+        for patch in (self.home / "cordis.patch.yml", *self.home.glob("profiles/*/cordis.patch.yml")):
+            with suppress(OSError):
+                if re.search(rb"""(?m)^[^#\n]*\bcompression["']?\s*:\s*["']?none""", patch.read_bytes()):
+                    return True
+        return len(self.all) > 1 and all(session.path.suffix == ".jsonl" for session in self.all)
+
+    def folder(self, cwd: str | None, session_id: str) -> Path:
+        return self.sessions / project_folder(cwd) / id_folder(session_id)
+
+    def log_path(self, cwd: str, session_id: str) -> Path:
+        return self.folder(cwd, session_id) / log_name(plain=self.plain)
+
+    def title_cache(self, session_id: str) -> Path:
+        return self.home / "storages" / "session_projcache" / "sessions" / f"{id_folder(session_id)}.json"
+
+    def attachment_path(self, reference: Json) -> Path | None:
+        name = attachment_digest(reference)
+        if name is None:
+            return None
+        if "mediaType" in reference:
+            return self.attachments / "objects" / name[:2] / name
+        return self.attachments / "files" / name[:2] / name / file_leaf(text_or(reference.get("name")))
+
+    def attachment(self, reference: Json) -> bytes | None:
+        path = self.attachment_path(reference)
+        return read_attachment(path, self.attachments) if path else None
+
+
+def _subfolders(path: Path) -> list[Path]:
+    try:
+        with os.scandir(path) as entries:
+            return [path / name for name in sorted(entry.name for entry in entries if entry.is_dir())]
+    except (FileNotFoundError, NotADirectoryError):
+        return []

@@ -1,0 +1,95 @@
+"""Looking things up in a conversation by pointer or by text."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from zcode_toolkit.base.errors import ToolError
+from zcode_toolkit.base.jsonio import dumps
+from zcode_toolkit.model.conversation import (
+    Call,
+    Content,
+    Conversation,
+    Entry,
+    Media,
+    Message,
+    Reasoning,
+    Step,
+    content_text,
+    pointer,
+)
+
+PAGE = 8_000  # Characters. DSH prunes a tool result past 8,192 when its context is tight.
+_AROUND = 80
+_MATCHES_EACH = 3
+
+
+class Passage(NamedTuple):
+    ref: int
+    kind: str
+    text: str
+
+
+def _whole(call: Call) -> Content:
+    """A result as it was before the client pruned it, or set its full text aside in a file."""
+    if call.unpruned and isinstance(spilled := call.unpruned[0], Media) and spilled.mime == "text/plain":
+        data = spilled.read()
+        return call.result if data is None else [data.decode(errors="replace")]
+    return call.unpruned or call.result
+
+
+def passages(entries: Iterable[Entry]) -> Iterator[Passage]:
+    for entry in entries:
+        if isinstance(entry, Message):
+            yield Passage(entry.ref, entry.kind, content_text(entry.content))
+        for block in entry.blocks if isinstance(entry, Step) else ():
+            if isinstance(block, Call):
+                yield Passage(entry.ref, f"call to {block.name}", block.raw or dumps(block.arguments))
+                yield Passage(
+                    block.ref, f"{'error' if block.failed else 'result'} of {block.name}", content_text(_whole(block))
+                )
+            else:
+                yield Passage(
+                    entry.ref, *(("reasoning", block.text) if isinstance(block, Reasoning) else ("reply", block))
+                )
+
+
+def at(conversation: Conversation, ref: int) -> str:
+    """Empty if nothing of the conversation is there."""
+    near = [
+        entry
+        for entry in conversation.entries
+        if entry.ref == ref or (isinstance(entry, Step) and any(call.ref == ref for call in entry.calls))
+    ]
+    found = [passage for passage in passages(near) if passage.ref == ref]
+    return "\n\n".join(f"{pointer(conversation, ref)} {passage.kind}:\n{passage.text}" for passage in found)
+
+
+def search(conversation: Conversation, text: str) -> list[Passage]:
+    """Each match with the words around it, in order."""
+    wanted = re.compile("|".join(map(re.escape, {text, dumps(text)[1:-1]})), re.I)  # Arguments are shown as JSON.
+    found = []
+    for passage in passages(conversation.entries):
+        end = 0
+        for _ in range(_MATCHES_EACH):
+            match = wanted.search(passage.text, end)
+            if not match:
+                break
+            start, end = max(0, match.start() - _AROUND), match.end() + _AROUND
+            snippet = "…" * bool(start) + " ".join(passage.text[start:end].split()) + "…" * (end < len(passage.text))
+            found.append(passage._replace(text=snippet))
+    return found
+
+
+def page_of(pieces: list[str], number: int, joint: str) -> tuple[range, int]:
+    """Which pieces are on a page, and how many pages there are."""
+    starts, size = [0], 0
+    for index, piece in enumerate(pieces):
+        if size and size + len(piece) > PAGE:
+            starts, size = [*starts, index], 0
+        size += len(piece) + len(joint)
+    if number > len(starts):
+        raise ToolError(f"There is no page {number}. The last is --page {len(starts)}.")
+    return range(starts[number - 1], [*starts, len(pieces)][number]), len(starts)

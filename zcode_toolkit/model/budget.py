@@ -1,0 +1,143 @@
+"""Estimating the live context, and bringing it within a budget."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any
+
+from zcode_toolkit.base.jsonio import dumps
+from zcode_toolkit.model.conversation import SUMMARY, Call, Content, Entry, Message, Step, calls, turns
+from zcode_toolkit.model.marks import digest
+from zcode_toolkit.model.report import Report
+
+FIDELITY = {"lean": 30_000, "resume": 60_000, "balanced": 120_000, "rich": 400_000, "full": None}
+_MEDIA_TOKENS = 1_000
+_FRAME_TOKENS = 4  # For each message and each block.
+_LEAST = 240  # Characters of a shortened string that always stay.
+_MARKER = "\n[... {} characters left out to fit the context ...]\n"
+_RECENT_SHARE = 0.6  # Of the budget, for the turns that a fold keeps. The rest lets their newest output stay whole.
+
+
+def text_tokens(text: str) -> int:
+    """A token for four bytes of UTF-8: about right for English and code, and for Chinese."""
+    return (len(text) if text.isascii() else len(text.encode("utf-8", "replace"))) // 4
+
+
+def _content_tokens(content: Content, cost: Callable[[str], int]) -> int:
+    return sum([_FRAME_TOKENS + (cost(item) if isinstance(item, str) else _MEDIA_TOKENS) for item in content])
+
+
+def _value_tokens(value: Any, cost: Callable[[str], int]) -> int:
+    if type(value) is str:
+        return cost(value) + 1
+    if type(value) is dict:
+        return sum([len(key) // 4 + 1 + _value_tokens(member, cost) for key, member in value.items()])
+    return sum([_value_tokens(member, cost) for member in value]) if type(value) is list else len(dumps(value)) // 4 + 1
+
+
+def entry_tokens(entry: Entry, cost: Callable[[str], int] = text_tokens) -> int:
+    """`cost` prices the strings that may be shortened."""
+    if isinstance(entry, Message):
+        return _FRAME_TOKENS + _content_tokens(entry.content, text_tokens)
+    assert isinstance(entry, Step)
+    total = _FRAME_TOKENS
+    for block in entry.blocks:
+        if isinstance(block, Call):
+            total += (
+                _value_tokens(block.raw or block.arguments, cost) + _content_tokens(block.result, cost) + _FRAME_TOKENS
+            )
+        else:
+            total += text_tokens(block if isinstance(block, str) else block.text)
+        total += _FRAME_TOKENS
+    return total
+
+
+def tokens(entries: Iterable[Entry]) -> int:
+    return sum([entry_tokens(entry) for entry in entries if entry.live])
+
+
+def _shortened(text: str, keep: int = _LEAST) -> str:
+    if len(text) <= keep + 2 * len(_MARKER):
+        return text
+    return text[: keep - keep // 4] + _MARKER.format(len(text) - keep) + text[len(text) - keep // 4 :]
+
+
+def _least_tokens(text: str) -> int:
+    return text_tokens(_shortened(text))
+
+
+class _Cutter:
+    def __init__(self, excess: int, report: Report) -> None:
+        self.excess, self._report = excess, report
+
+    def cut(self, value: Any, code: str) -> Any:
+        """Strings only, and no more of the last one than it takes."""
+        if self.excess <= 0:
+            return value
+        if type(value) is dict:
+            return {key: self.cut(member, code) for key, member in value.items()}
+        if type(value) is list:
+            return [self.cut(member, code) for member in value]
+        if not isinstance(value, str):
+            return value
+        # A character is at least a byte, so cutting four for each token is always enough.
+        short = _shortened(value, max(_LEAST, len(value) - 4 * self.excess - 3 * len(_MARKER)))
+        if short is not value:
+            self.excess -= text_tokens(value) - text_tokens(short)
+            self._report.count(code)
+        return short
+
+
+def _shorten(entries: list[Entry], excess: int, report: Report) -> None:
+    cutter, made = _Cutter(excess, report), calls(entries)
+    for call in made:
+        call.result = cutter.cut(call.result, "shortened-result")
+    for call in made:
+        call.arguments, call.raw = map(partial(cutter.cut, code="shortened-argument"), (call.arguments, call.raw))
+
+
+def _fold_point(live: list[Entry], least: dict[Entry, int], room: int, budget: int) -> int:
+    """How many of the oldest live entries to fold. Whole turns go, unless the newest alone is too long."""
+    groups = turns(live)
+    newest = groups[-1]
+    prompts_fit = sum(least[entry] for entry in newest if isinstance(entry, Message)) <= room
+    if sum(least[entry] for entry in newest) > budget and prompts_fit:
+        groups = [[entry] for entry in live]
+    kept = size = 0
+    for group in reversed(groups):
+        size += sum(least[entry] for entry in group)
+        if kept and size > room:
+            break
+        kept += len(group)
+    return len(live) - kept
+
+
+def fit(
+    entries: list[Entry], fixed: set[str], budget: int, brief: Callable[[list[Entry]], str], report: Report
+) -> None:
+    """Shorten the oldest tool output, then arguments; fold the oldest turns if that is not enough.
+
+    Entries whose key is in `fixed` are already stored, so they can be folded but not shortened.
+    """
+    if tokens(entries) <= budget:
+        return
+    live = [entry for entry in entries if entry.live]
+    least = {entry: entry_tokens(entry, text_tokens if entry.key in fixed else _least_tokens) for entry in live}
+    if sum(least.values()) > budget:
+        folded = live[: _fold_point(live, least, int(budget * _RECENT_SHARE), int(budget * 0.75))]
+        if folded:
+            at, last = entries.index(folded[-1]) + 1, folded[-1]
+            summary = Message(digest(f"fold {last.key}"), last.time, last.ref, local=True, kind=SUMMARY)
+            summary.content = [brief(entries[:at])]
+            if entry_tokens(summary) < sum(least[entry] for entry in folded):
+                for entry in folded:
+                    entry.live = False
+                entries.insert(at, summary)
+                report.count("folded", times=len(folded))
+    _shorten([entry for entry in entries if entry.live and entry.key not in fixed], tokens(entries) - budget, report)
+    if (size := tokens(entries)) > budget:
+        report.warn(
+            f"The live context is still about {size:,} tokens, over the budget of {budget:,}: prompts, replies and "
+            "summaries are never cut. Raise --fidelity or --budget, or start afresh with `handoff`."
+        )

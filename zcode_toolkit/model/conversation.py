@@ -1,0 +1,254 @@
+"""The conversation that every reader makes and every writer takes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Union
+
+from zcode_toolkit.base.jsonio import Json
+from zcode_toolkit.model.marks import Batch, Mark, digest
+
+ZCODE, DSH = "zcode", "dsh"
+CLIENT_NAMES = {ZCODE: "ZCode", DSH: "DSH"}
+
+# Kinds of message. A note carries conversation that no human typed, such as a subagent's report.
+# A reminder is a note that the client adds unasked, so it does not show that the session went on.
+PROMPT, NOTE, REMINDER, SUMMARY = "prompt", "note", "reminder", "summary"
+
+
+class Media(NamedTuple):
+    """An image or a file. `mime` is what the source claims; `read` gives None if the bytes are gone."""
+
+    mime: str
+    name: str
+    read: Callable[[], bytes | None]
+
+
+Content = list[Union[str, Media]]
+
+
+class Reasoning(NamedTuple):
+    text: str
+
+
+class Usage(NamedTuple):
+    """Tokens of one request. `input` leaves out what was read from or written to the cache."""
+
+    input: int
+    output: int
+    cache_read: int
+    cache_write: int
+
+
+class Todo(NamedTuple):
+    content: str
+    status: str
+    priority: str = "medium"
+
+
+class Goal(NamedTuple):
+    objective: str
+    status: str  # active, paused, blocked or complete
+
+
+@dataclass(eq=False)
+class Call:
+    """A tool call in its own client's words, beside its result."""
+
+    id: str
+    name: str
+    arguments: Json
+    raw: str | None = None  # The argument text, where that is not a JSON object.
+    result: Content = field(default_factory=list)
+    failed: bool = False
+    answered: bool = False  # If not, `result` is a stand-in that says the outcome is unknown.
+    time: int = 0
+    ref: int = 0
+    child: str = ""  # The id of the subagent session that it started.
+    cwd: str = ""  # Where it ran, if not in the session's directory.
+    unpruned: Content | None = None
+
+
+Block = Union[str, Reasoning, Call]
+
+
+@dataclass(eq=False)
+class Entry:
+    key: str  # The same in every copy of this entry, in either client.
+    time: int
+    ref: int  # Its place in its store: a DSH seq or a ZCode message number.
+    live: bool = True
+    mark: Mark | None = None  # Set if we wrote it.
+    local: bool = False  # Made by the move in hand; the source has no such entry.
+    amends: str = ""  # The progress of the unfinished step that it completes.
+
+
+@dataclass(eq=False)
+class Message(Entry):
+    kind: str = PROMPT
+    content: Content = field(default_factory=list)
+    opens_turn: bool = False
+
+
+@dataclass(eq=False)
+class Step(Entry):
+    """One reply of the model."""
+
+    blocks: list[Block] = field(default_factory=list)
+    provider: str = ""
+    model: str = ""
+    usage: Usage | None = None
+    streaming: bool = False
+
+    @property
+    def calls(self) -> list[Call]:
+        return [block for block in self.blocks if type(block) is Call]
+
+    @property
+    def unfinished(self) -> bool:
+        return self.streaming or any(type(block) is Call and not block.answered for block in self.blocks)
+
+
+@dataclass(eq=False)
+class Conversation:
+    """Entries in reading order.
+
+    A summary stands right after what it replaced. So the live entries, in this order, are what the model is sent,
+    and every entry that is not live has a summary somewhere after it.
+    """
+
+    client: str
+    id: str
+    title: str = ""
+    cwd: str = ""
+    created: int = 0
+    entries: list[Entry] = field(default_factory=list)
+    todos: list[Todo] = field(default_factory=list)
+    goal: Goal | None = None
+    children: list[Conversation] = field(default_factory=list)
+    turn_open: bool = False  # Its last turn is still running, or was cut short.
+    origin: Batch | None = None  # The write that created this session, if we did.
+    rewound: set[str] = field(default_factory=set)  # Keys of entries on a dead branch.
+    changes: list[tuple[int, str]] = field(default_factory=list)  # What the reader left out: (ref, report code).
+    queued: list[tuple[int, str]] = field(default_factory=list)  # Prompts that were never sent: (ref, text).
+    warnings: list[str] = field(default_factory=list)
+    address: list[str] = field(default_factory=list)  # The words that name it on our command line, from anywhere.
+    state_refs: dict[str, int] = field(default_factory=dict)  # Where "todos" and "goal" were last set, if known.
+    state_times: dict[str, int] = field(default_factory=dict)  # When they and a renamed "title" were.
+    stored: Any = None  # What this client's writer needs in order to append.
+
+    @property
+    def live(self) -> list[Entry]:
+        return [entry for entry in self.entries if entry.live]
+
+    @property
+    def updated(self) -> int:
+        return max((entry.time for entry in self.entries), default=self.created)
+
+    def note_queued(self, ref: int, text: str) -> None:
+        self.queued.append((ref, one_line(text, 400)))
+        self.warnings.append(f'Still queued in {CLIENT_NAMES[self.client]}, and not moved: "{self.queued[-1][1]}"')
+
+    def family(self) -> Iterator[Conversation]:
+        yield self
+        for child in self.children:
+            yield from child.family()
+
+
+def is_kind(entry: Entry, kind: str) -> bool:
+    return type(entry) is Message and entry.kind == kind
+
+
+def messages(entries: Iterable[Entry], kind: str) -> list[Message]:
+    return [entry for entry in entries if type(entry) is Message and entry.kind == kind]
+
+
+def steps(entries: Iterable[Entry]) -> list[Step]:
+    return [entry for entry in entries if type(entry) is Step]
+
+
+def calls(entries: Iterable[Entry]) -> list[Call]:
+    return [block for step in steps(entries) for block in step.blocks if type(block) is Call]
+
+
+def turns(entries: Iterable[Entry]) -> list[list[Entry]]:
+    found: list[list[Entry]] = []
+    for entry in entries:
+        if not found or (type(entry) is Message and entry.opens_turn):
+            found.append([])
+        found[-1].append(entry)
+    return found
+
+
+def content_text(content: Content) -> str:
+    return "\n".join(item if isinstance(item, str) else f"[{item.mime}: {item.name or 'unnamed'}]" for item in content)
+
+
+def entry_text(entry: Entry) -> str:
+    """What was said, without reasoning or calls."""
+    if isinstance(entry, Message):
+        return content_text(entry.content)
+    assert isinstance(entry, Step)
+    return "\n".join(block for block in entry.blocks if type(block) is str)
+
+
+def one_line(text: str, limit: int) -> str:
+    flat = " ".join(text[: limit * 8].split())
+    return flat if len(flat) <= limit and len(text) <= limit * 8 else flat[: limit - 1] + "…"
+
+
+def default_title(entries: Iterable[Entry]) -> str:
+    first = next((entry for entry in entries if is_kind(entry, PROMPT)), None)
+    return one_line(entry_text(first), 60) if first else "Untitled"
+
+
+def progress(step: Step) -> str:
+    """How far a step has got: its key, characters of text, number of calls, and a bit for each unanswered call."""
+    said = sum(len(block) for block in step.blocks if type(block) is str)
+    waiting = sum(1 << index for index, call in enumerate(step.calls) if not call.answered)
+    return f"{step.key}-{said}-{len(step.calls)}-{waiting:x}"
+
+
+def is_news(entry: Entry) -> bool:
+    """Whether this entry shows that the session went on."""
+    if isinstance(entry, Step):
+        return any(type(block) is not Reasoning for block in entry.blocks)
+    return not is_kind(entry, REMINDER)
+
+
+class Tip(NamedTuple):
+    """Where a session ends. Twins with the same `value` are in step."""
+
+    value: str
+    peer: str  # Digest of the session that this end was copied from; empty if it grew here.
+
+
+def tip(entries: Iterable[Entry]) -> Tip | None:
+    last = next(filter(is_news, sorted(entries, key=lambda entry: entry.ref)[::-1]), None)
+    if last is None:
+        return None
+    if last.mark:
+        return Tip(last.mark.batch.through, last.mark.batch.peer)
+    return Tip(digest(progress(last)) if isinstance(last, Step) else digest(last.key), "")
+
+
+def settle(history: list[Entry], live: list[Entry]) -> list[Entry]:
+    """Flag the live entries and put `history` in the order that `Conversation` promises.
+
+    Entries that are not live although no summary replaced them are left out.
+    """
+    alive = set(live)
+    for entry in history:
+        entry.live = entry in alive
+    if [entry for entry in history if entry.live] != live:
+        history = [entry for entry in history if not entry.live] + live
+    last = next((at for at in reversed(range(len(history))) if history[at].live and is_kind(history[at], SUMMARY)), -1)
+    if last < 0:
+        return live
+    after = history[last:]
+    return history[:last] + [entry for entry in after if not entry.live] + [entry for entry in after if entry.live]
+
+
+def pointer(conversation: Conversation, ref: int) -> str:
+    return f"[seq {ref}]" if conversation.client == DSH else f"[#{ref}]"

@@ -1,0 +1,45 @@
+"""A scan as one self-contained HTML page."""
+
+from __future__ import annotations
+
+from html import escape
+
+from zcode_toolkit.base.text import printable
+from zcode_toolkit.dsh.rules.findings import EFFECT_TEXT, Finding
+
+_STYLE = """
+:root { color-scheme: light dark; --bad: #c0392b; --ok: #1e8449; --line: #8884; }
+body { font: 15px/1.5 system-ui, sans-serif; max-width: 70rem; margin: 2rem auto; padding: 0 1rem; }
+h2 { font-size: 1.05rem; margin: 2rem 0 0; } h2, code { overflow-wrap: anywhere; }
+table { border-collapse: collapse; width: 100%; margin-top: .5rem; }
+th, td { text-align: left; padding: .35rem .6rem; border-bottom: 1px solid var(--line); vertical-align: top; }
+td:first-child { white-space: nowrap; font-family: ui-monospace, monospace; }
+.bad { color: var(--bad); font-weight: 600; } .ok { color: var(--ok); font-weight: 600; }
+.path { opacity: .7; font-size: .85em; }
+"""
+_COLUMNS = ("Code", "Line", "Seq", "Event", "Tool", "What is wrong", "Effect", "Repair")
+
+
+def _text(value: object) -> str:
+    return escape(printable("" if value is None else str(value)))
+
+
+def _row(finding: Finding) -> str:
+    cells = (finding.line, finding.seq, finding.type, finding.tool, finding.message, EFFECT_TEXT[finding.effect])
+    rest = "".join(f"<td>{_text(cell)}</td>" for cell in (*cells, finding.repair if finding.is_damage else ""))
+    return f'<tr><td class="{"bad" if finding.is_damage else ""}">{_text(finding.code)}</td>{rest}</tr>'
+
+
+def page(where: str, summary: str, by_file: dict[str, list[Finding]]) -> str:
+    damaged = {name for name, findings in by_file.items() if any(finding.is_damage for finding in findings)}
+    parts = [
+        '<!doctype html><html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">',
+        """<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">""",
+        f"<title>DSH scan</title><style>{_STYLE}</style><h1>DSH scan</h1><p><code>{_text(where)}</code></p>",
+        f'<p class="{"bad" if damaged else "ok"}">{_text(summary)}</p>',
+    ]
+    for name, findings in sorted(by_file.items(), key=lambda item: item[0] not in damaged):
+        if findings:
+            parts.append(f'<h2>{_text(findings[0].session)}</h2><code class="path">{_text(name)}</code><table><tr>')
+            parts += [*(f"<th>{column}</th>" for column in _COLUMNS), "</tr>", *map(_row, findings), "</table>"]
+    return "\n".join([*parts, "</html>\n"])

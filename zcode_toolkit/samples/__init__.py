@@ -1,0 +1,1 @@
+"""Made-up stores, for `selftest`, the tests and the benchmark."""

@@ -1,0 +1,226 @@
+"""Made-up ZCode stores, for `selftest`, the tests and the benchmark. No command ever creates a real one."""
+
+from __future__ import annotations
+
+import base64
+import sqlite3
+import struct
+import zlib
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+from zcode_common import artifact_uri, columns, insert, project_id
+from zcode_toolkit.base.jsonio import Json, dumps
+
+_OWNED = "session_id text not null references session(id) on delete cascade"
+_TIMES = "time_created integer not null, time_updated integer not null"
+_SCHEMA = f"""
+create table session (id text primary key, project_id text not null, workspace_id text, parent_id text,
+    slug text not null, directory text not null, path text, title text not null, version text not null,
+    title_source text not null default 'first_input', task_type text not null default 'interactive',
+    permission text, revert text, trace_id text, {_TIMES});
+create table message (id text primary key, {_OWNED}, {_TIMES}, data text not null);
+create table part (id text primary key, message_id text not null references message(id) on delete cascade,
+    session_id text not null, {_TIMES}, data text not null);
+create table session_entry (id text primary key, {_OWNED}, type text not null, {_TIMES}, data text not null);
+create table todo ({_OWNED}, content text not null, status text not null, priority text not null,
+    position integer not null, {_TIMES}, primary key (session_id, position));
+create table session_target ({_OWNED} primary key, target_id text not null, objective text not null,
+    status text not null, tokens_used integer not null default 0,
+    time_used_seconds integer not null default 0, {_TIMES});
+create table input_history (id text primary key, project_id text not null, session_id text, text text not null,
+    kind text not null, time_created integer not null);
+create index message_by_session on message (session_id, time_created, id);
+create index part_by_message on part (message_id, id);
+create index part_by_session on part (session_id);
+create index entry_by_session on session_entry (session_id, type);
+"""
+_LATER = f"""
+alter table session add time_deleted integer;
+alter table message add sequence integer;
+alter table part add sequence integer;
+create table session_purge (session_id text primary key, state text);
+create table session_runtime_presence (session_id text, owner_id text, process_id integer);
+create table session_input (id text primary key, {_OWNED}, payload text not null, status text not null);
+"""
+_INDEX = """
+create table tasks (workspace_key text not null, task_id text not null, workspace_path text not null,
+    title text not null, provider text, mode text, task_status text, created_at integer not null,
+    updated_at integer not null, meta_json text not null, searchable_text text not null default '',
+    deleted integer not null default 0, host_id text, primary key (workspace_key, task_id));
+"""
+START = 1_790_000_000_000
+
+
+def png(width: int, height: int, shade: int) -> bytes:
+    def chunk(kind: bytes, data: bytes) -> bytes:
+        return struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
+
+    pixels = (b"\0" + bytes([shade, 90, 255 - shade]) * width) * height
+    head = struct.pack(">IIBBBBB", width, height, 8, 2, 0, 0, 0)
+    return b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR", head) + chunk(b"IDAT", zlib.compress(pixels)) + chunk(b"IEND", b"")
+
+
+def create_store(home: Path, old_layout: bool = False) -> Path:
+    """`home` stands for the .zcode folder. Returns the database's path."""
+    path = home / "cli" / "db" / "db.sqlite"
+    for file, schema in (
+        (path, _SCHEMA + ("" if old_layout else _LATER)),
+        (home / "v2" / "tasks-index.sqlite", _INDEX),
+    ):
+        file.parent.mkdir(parents=True)
+        with closing(sqlite3.connect(file)) as db:
+            db.executescript(f"pragma journal_mode = wal; pragma synchronous = off; {schema}")
+    return path
+
+
+def text(words: str, **more: Any) -> Json:
+    return {"type": "text", "text": words, **more}
+
+
+def reasoning(words: str) -> Json:
+    return {
+        "type": "reasoning",
+        "text": words,
+        "time": {"start": START},
+        "metadata": {"anthropic": {"signature": "c2ln"}},
+    }
+
+
+def tool(
+    name: str, arguments: Any, output: str = "", status: str = "completed", call_id: str | None = None, **metadata: Any
+) -> Json:
+    state: Json = {"status": status, "input": arguments, "time": {"start": START}}
+    outcomes: Json = {"completed": {"output": output, "title": name, "metadata": metadata}, "error": {"error": output}}
+    state.update(outcomes.get(status, {}))
+    return {"type": "tool", "callID": call_id, "tool": name, "state": state}
+
+
+class Session:
+    """Adds rows to a session, new or existing, as ZCode would."""
+
+    def __init__(self, db: sqlite3.Connection, home: Path, session_id: str) -> None:
+        self.db, self.id, self._home = db, session_id, home
+        self._sequenced = "sequence" in columns(db, "message")
+        rows = db.execute(
+            "select id, time_created from message where session_id = ? order by time_created, rowid", [session_id]
+        ).fetchall()
+        self.messages: list[str] = [row[0] for row in rows]
+        self.time: int = rows[-1][1] if rows else START
+        self._parent = self.messages[0] if rows else "msg_none"
+
+    def create(self, title: str, cwd: str, **more: Any) -> Session:
+        times = {"time_created": self.time, "time_updated": self.time}
+        row = {
+            "id": self.id,
+            "project_id": project_id(cwd),
+            "slug": self.id,
+            "directory": cwd,
+            "path": cwd,
+            "title": title,
+        }
+        insert(self.db, "session", {**row, "version": "0.17.3", **times, **more})
+        model = {"providerId": "sample-provider", "modelId": "sample-model"}
+        entry = {"id": f"{self.id}:runtime-model-selection", "session_id": self.id, "type": "runtime/model_selection"}
+        insert(
+            self.db,
+            "session_entry",
+            {**entry, **times, "data": dumps({"modelSelection": model} if self._sequenced else model)},
+        )
+        return self
+
+    def add(self, data: Json, *parts: Json) -> str:
+        name, self.time = f"msg_{len(self.messages):06}_{self.id}", self.time + 1000
+        times = {"created": self.time, **({"completed": self.time + 500} if data["role"] == "assistant" else {})}
+
+        def put(table: str, ids: dict[str, str], value: Json, sequence: int) -> None:
+            row = {**ids, "session_id": self.id, "time_created": self.time, "time_updated": self.time}
+            row.update(
+                data=dumps(value).encode("utf-8", "backslashreplace").decode(),
+                **({"sequence": sequence} if self._sequenced else {}),
+            )
+            self.db.execute(
+                f"insert into {table} ({', '.join(row)}) values ({', '.join('?' * len(row))})", list(row.values())
+            )
+
+        put("message", {"id": name}, {"time": times, "agent": "zcode-agent", **data}, len(self.messages))
+        for index, part in enumerate(parts):
+            named = (
+                {**part, "callID": f"call_{len(self.messages)}_{index}_{self.id[-8:]}"}
+                if part.get("callID", "") is None
+                else part
+            )
+            put("part", {"id": f"part_{name}_{index:04}", "message_id": name}, named, index)
+        self.messages.append(name)
+        self._parent = name if data["role"] == "user" else self._parent
+        self.db.execute("update session set time_updated = ? where id = ?", [self.time, self.id])
+        return name
+
+    def prompt(self, *parts: str | Json, **more: Any) -> str:
+        return self.add(
+            {"role": "user", "model": {}, **more}, *(text(part) if isinstance(part, str) else part for part in parts)
+        )
+
+    def reminder(self, words: str, source: str = "environment") -> str:
+        part = text(words, synthetic=True, metadata={"runtimeMessage": {"source": source}})
+        return self.prompt(part, synthetic=True, visibility="model-only")
+
+    def reply(self, *parts: str | Json, **more: Any) -> str:
+        tokens = {"input": 0, "output": 0, "reasoning": 0, "cache": {"read": 0, "write": 0}}
+        data: Json = {
+            "role": "assistant",
+            "parentID": self._parent,
+            "providerId": "sample-provider",
+            "modelId": "sample-model",
+        }
+        data.update(mode="build", path={"cwd": "/", "root": "/"}, cost=0, tokens=tokens)
+        blocks = [text(part) if isinstance(part, str) else part for part in parts]
+        return self.add(
+            {**data, **more},
+            *({"blockIndex": at, **part} if self._sequenced else part for at, part in enumerate(blocks)),
+        )
+
+    def compact(self, summary: str, keep_from: str | None = None) -> str:
+        boundary: Json = {
+            "boundaryId": "b",
+            "trigger": "auto",
+            "traceId": "t",
+            "preCompactTokenCount": 0,
+            "summarizedMessageCount": 0,
+        }
+        if keep_from:
+            boundary["preservedSegment"] = {"headMessageId": keep_from, "tailMessageId": self.messages[-1]}
+        part = {"type": "compaction", "auto": True, "compactBoundary": boundary}
+        return self.prompt(
+            text(summary, synthetic=True), part, summary={"title": "Compact summary", "body": summary, "diffs": []}
+        )
+
+    def rewind(self, to: str) -> None:
+        """Drop the message `to` and everything after it."""
+        kept = self.messages[: self.messages.index(to)]
+        revert = {"targetMessageID": to, "keptMessageIDs": kept, "branchCutAfterMessageID": self.messages[-1]}
+        self.db.execute("update session set revert = ? where id = ?", [dumps(revert), self.id])
+
+    def attach(self, name: str, data: bytes, mime: str = "image/png") -> Json:
+        artifact = f"tool-result-{zlib.crc32(data):08x}"
+        path = self._home / "cli" / "artifacts" / self.id / f"input-{artifact}.txt"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(f"data:{mime};base64,".encode() + base64.b64encode(data))
+        return {"type": "file", "mime": mime, "filename": name, "url": artifact_uri(self.id, artifact)}
+
+    def todos(self, *items: tuple[str, str]) -> None:
+        self.db.execute("delete from todo where session_id = ?", [self.id])
+        for position, (content, status) in enumerate(items):
+            self.db.execute(
+                "insert into todo values (?, ?, ?, 'medium', ?, ?, ?)",
+                [self.id, content, status, position, self.time, self.time],
+            )
+
+
+@contextmanager
+def editing(home: Path, session_id: str) -> Iterator[Session]:
+    with closing(sqlite3.connect(home / "cli" / "db" / "db.sqlite")) as db, db:
+        db.execute("pragma synchronous = off")
+        yield Session(db, home, session_id)

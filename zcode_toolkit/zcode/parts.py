@@ -1,0 +1,317 @@
+"""One stored ZCode message as entries of a conversation, by the rules of ZCode 4.0.0's replay."""
+
+from __future__ import annotations
+
+import base64
+from functools import partial
+from operator import itemgetter
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote_to_bytes
+
+from zcode_common import METADATA_KEY, Artifacts, Store
+from zcode_toolkit.base.files import long_path, read_attachment
+from zcode_toolkit.base.jsonio import Json, dumps, is_count, object_or_empty, string, text_or, tool_arguments, whole
+from zcode_toolkit.model.conversation import (
+    NOTE,
+    PROMPT,
+    REMINDER,
+    SUMMARY,
+    Block,
+    Call,
+    Content,
+    Media,
+    Message,
+    Reasoning,
+    Step,
+    Usage,
+    content_text,
+)
+from zcode_toolkit.model.marks import REMINDER as REMINDER_FLAG
+from zcode_toolkit.model.marks import Mark, digest, parse_mark
+from zcode_toolkit.zcode.chain import Row, is_boundary
+
+INTERRUPTED = "[Tool execution was interrupted before resume]"  # ZCode's own words for a call with no result.
+AGENT_TOOLS = ("Agent", "Task", "subagent")
+CHILD_PREFIX = "sess_subagent_"
+
+# Synthetic text by its source. Any source not named here describes ZCode itself, and the target adds its own.
+_NOTES = ("background_task", "subagent", "subagent_message", "queued_system_notification", "task_status")
+_GOAL_ROUNDS = ("goal-continuation", "target_continuation")
+_REMINDERS = (
+    *("hook_context", "tool_hook_context", "read_truncation_notice", "goal_state_change", "selection_side_chat"),
+    *("resume_referenced_session_context", "compact_file_reference", "plan_file_reference"),
+    "goal_completion_verification",
+)
+_STOP_MARKER = "[Request interrupted by user"
+_SENT_BARE = ("background_task", "subagent_message", *_GOAL_ROUNDS)
+
+
+def ours(data: Json) -> Json:
+    return object_or_empty(object_or_empty(data.get("metadata")).get(METADATA_KEY)) if "metadata" in data else {}
+
+
+def mark_of(data: Json) -> Mark | None:
+    return parse_mark(ours(data).get("mark"))
+
+
+class RowReader:
+    def __init__(self, store: Store) -> None:
+        self._store, self._artifacts = store, Artifacts(store)
+
+    def read(self, message_id: str, number: int, created: int, data: Json, parts: list[Json]) -> Row:
+        semantics = object_or_empty(data.get("semantics"))
+        row = Row(message_id, data["role"] == "user")
+        row.in_tail = semantics.get("providerVisibility") != "hidden" and not data.get("error")
+        for part in parts:
+            if part["type"] == "compaction":
+                row.in_tail = False
+                row.boundary = part if is_boundary(part) else row.boundary
+        mark = mark_of(data)
+        key = mark.key if mark else digest(message_id)
+        time = whole(object_or_empty(data.get("time")).get("created"), created)
+        if row.user:
+            self._user(row, Message(key, time, number, mark=mark), data, parts)
+        else:
+            self._assistant(row, Step(key, time, number, mark=mark), data, parts)
+        return row
+
+    def _user(self, row: Row, message: Message, data: Json, parts: list[Json]) -> None:
+        metadata, semantics = object_or_empty(data.get("metadata")), object_or_empty(data.get("semantics"))
+        unattached = (
+            data.get("source") == "shared_context" and metadata.get("sharedContextStatus", "attached") != "attached"
+        )
+        if unattached or (data.get("synthetic") and data.get("source") == "bot_topic_context"):
+            row.changes.append("ignored-part")
+            return
+        injected = bool(data.get("synthetic")) or data.get("visibility") == "model-only"
+        injected |= semantics.get("origin") in ("agent_runtime", "system")
+        kinds = set()
+        for part in parts:
+            if part["type"] == "file":
+                message.content.append(self._file(part))
+                kinds.add(NOTE if injected else PROMPT)
+            elif part["type"] == "agent":
+                message.content.append(f"[Selected agent: {string(part['name'])}]")
+            elif part["type"] == "text" and part.get("ignored"):
+                row.changes.append("ignored-part")
+            elif part["type"] == "text" and string(part["text"]):
+                kind, text = PROMPT, part["text"]
+                if message.mark or row.boundary is not None:
+                    kind = NOTE if injected else PROMPT
+                elif injected or part.get("synthetic"):
+                    kind, text = _synthetic(part, data)
+                if kind:
+                    kinds.add(kind)
+                    message.content.append(text)
+                else:
+                    row.changes.append("runtime-context")
+        if not message.content:
+            row.changes += [] if row.changes or row.boundary is not None else ["blank"]
+            return
+        if row.boundary is not None:
+            message.kind = SUMMARY
+        elif message.mark and REMINDER_FLAG in message.mark.flags:
+            message.kind = REMINDER
+        else:
+            message.kind = next((kind for kind in (PROMPT, NOTE, REMINDER) if kind in kinds), PROMPT)
+        message.opens_turn = message.kind == PROMPT and metadata.get("turnSteerDelivery") != "guide"
+        row.entries.append(message)
+
+    def _assistant(self, row: Row, step: Step, data: Json, parts: list[Json]) -> None:
+        step.provider = text_or(data.get("providerId") or data.get("providerID"))
+        step.model = text_or(data.get("modelId") or data.get("modelID"))
+        step.streaming = "completed" not in object_or_empty(data.get("time")) and not data.get("error")
+        tokens = object_or_empty(data.get("tokens"))
+        if tokens.get("input"):
+            cache = object_or_empty(tokens.get("cache"))
+            read, written = whole(cache.get("read")), whole(cache.get("write"))
+            # ZCode's input count includes the cache, and the model's does not.
+            step.usage = Usage(
+                max(0, whole(tokens["input"]) - read - written), whole(tokens.get("output")), read, written
+            )
+        rounds = _rounds(_replayed(row, data, parts))
+        for index, blocks in enumerate(rounds):
+            if index:
+                step = Step(digest(f"{row.id}#{index}"), step.time, step.ref, provider=step.provider, model=step.model)
+            step.blocks = [block for part in blocks if (block := self._block(row, step, part)) is not None]
+            if step.blocks:
+                row.entries.append(step)
+        if (
+            not row.entries
+            and not row.changes
+            and all(part["type"] not in ("timeline", "compaction") for part in parts)
+        ):
+            row.changes.append("blank")
+
+    def _block(self, row: Row, step: Step, part: Json) -> Block | None:
+        if part["type"] == "text":
+            return string(part["text"]) or None
+        if part["type"] == "reasoning":
+            if part.get("metadata"):
+                row.changes.append("signature-dropped")
+            return Reasoning(part["text"]) if string(part["text"]) else None
+        state = part["state"]
+        metadata = object_or_empty(state.get("metadata"))
+        name = text_or(object_or_empty(part.get("metadata")).get("providerToolName")) or string(part["tool"])
+        call = Call(text_or(part.get("callID")), name, *tool_arguments(state.get("input", {})), ref=step.ref)
+        if len(call.arguments) == 1 and type(call.arguments.get("raw_arguments")) is str:
+            call.arguments, call.raw = {}, call.arguments["raw_arguments"]
+        call.time = whole(object_or_empty(state.get("time")).get("end"), step.time)
+        call.answered = state["status"] in ("completed", "error") and not ours(part).get("outcomeUnknown")
+        call.failed = state["status"] != "completed" or metadata.get("providerIsError") is True
+        if state["status"] == "completed":
+            call.result = self._laid_out(state, metadata) or _as_content(state.get("output", ""))
+        elif state["status"] == "error":
+            shown = metadata.get("modelContent")
+            call.result = _as_content(shown if type(shown) is str else state.get("error", ""))
+        else:
+            call.result = [INTERRUPTED]
+        if spilled := text_or(object_or_empty(metadata.get("serialization")).get("artifactPath")):
+            path = self._artifacts.find(spilled) or long_path(spilled.replace("\0", ""))
+            call.unpruned = [Media("text/plain", path.name, partial(self._artifact, path, False))]
+        if not call.answered:
+            row.changes.append("unanswered-call")
+        if name in AGENT_TOOLS:
+            call.child = _child(call, metadata)
+        return call
+
+    def _laid_out(self, state: Json, metadata: Json) -> Content:
+        """Tool media is replayed only through a layout that is valid as a whole."""
+        files, layout = state.get("attachments"), metadata.get("modelContentLayout")
+        if not (files and type(layout) is list):
+            return []
+        content: Content = []
+        for item in map(object_or_empty, layout):
+            if item.get("type") == "text" and type(item.get("text")) is str:
+                content += _as_content(item["text"])
+            elif is_count(item.get("attachmentIndex")) and item["attachmentIndex"] < len(files):
+                content.append(self._file(files[item["attachmentIndex"]]))
+            else:
+                return []
+        return content
+
+    def _file(self, part: Json) -> str | Media:
+        metadata, mime = object_or_empty(part.get("metadata")), string(part["mime"])
+        name, url = text_or(part.get("filename")), text_or(part.get("url"))
+        if url.startswith("data:") and metadata.get("storageKind") != "local_ref":
+            return Media(mime, name, partial(_from_data_url, url.encode("utf-8", "replace")))
+        path = self._artifacts.find(text_or(metadata.get("artifactUri"), url))
+        if ours(part).get("verbatim"):
+            return Media(mime, name, partial(self._artifact, path, False))
+        if metadata.get("storageKind") == "local_ref" and text_or(metadata.get("pathReferenceText")):
+            return str(metadata["pathReferenceText"])
+        if mime.startswith("text/") and (preview := text_or(object_or_empty(metadata.get("preview")).get("text"))):
+            return f"[Attached {mime}: {name}]\n{preview}"
+        return Media(mime, name, partial(self._artifact, path, True))
+
+    def _artifact(self, path: Path | None, encoded: bool) -> bytes | None:
+        data = read_attachment(path, self._store.artifacts) if path else None
+        return _from_data_url(data) if data is not None and encoded else data
+
+
+def _from_data_url(url: bytes) -> bytes | None:
+    head, comma, body = url.strip().partition(b",")
+    try:
+        if head.startswith(b"data:") and comma:
+            return base64.b64decode(body) if head.endswith(b";base64") else unquote_to_bytes(body)
+    except ValueError:
+        pass
+    return None
+
+
+def _as_content(value: Any) -> Content:
+    text = value if type(value) is str else "" if value is None else dumps(value)
+    return [text] if text else []
+
+
+def _synthetic(part: Json, data: Json) -> tuple[str, str]:
+    """The kind of injected text, and the text as ZCode sends it. No kind means runtime context."""
+    metadata, text = object_or_empty(part.get("metadata")), part["text"]
+    runtime = object_or_empty(metadata.get("runtimeMessage"))
+    sources = [
+        name for name in (metadata.get("source"), data.get("source"), runtime.get("source")) if type(name) is str
+    ]
+    purpose = text_or(object_or_empty(data.get("semantics")).get("kind"))
+    if text.startswith(_STOP_MARKER):
+        return REMINDER, text
+    if any(name in _NOTES or name in _GOAL_ROUNDS for name in sources):
+        kind = NOTE
+    elif any(name in _REMINDERS for name in sources):
+        kind = REMINDER
+    elif "shared_context" in sources or purpose.endswith("_notification") or "inputPresentation" in runtime:
+        return NOTE, text
+    elif set(sources) - {"legacy_synthetic"} or purpose.endswith(("_reminder", "_notice")) or len(runtime) > 1:
+        return "", text
+    else:
+        return ("" if text.lstrip().startswith("<system-reminder") else REMINDER), text
+    if text.lstrip().startswith("<system-reminder") or any(name in _SENT_BARE for name in sources):
+        return kind, text
+    return kind, f"<system-reminder>\n{text}\n</system-reminder>"
+
+
+def _on_server(part: Json) -> bool:
+    return (
+        part["type"] == "tool"
+        and "metadata" in part
+        and object_or_empty(part["metadata"]).get("providerExecuted") is True
+    )
+
+
+def _replayed(row: Row, data: Json, parts: list[Json]) -> list[Json]:
+    """The text, reasoning and tool parts that reach the model, in stored order."""
+    discarded = "error" in data and object_or_empty(data["error"]).get("name") == "StreamRecoveryDiscarded"
+    if discarded:
+        row.changes.append("failed-attempt")
+    kept: dict[Any, Json] = {}
+    for index, part in enumerate(parts):
+        kind = part["type"]
+        if kind not in ("text", "reasoning", "tool") or (discarded and (kind != "tool" or _on_server(part))):
+            continue
+        screenshot = kind == "tool" and object_or_empty(part["state"].get("input")).get("source") == "browser_turn_end"
+        name = text_or(part.get("callID")) or index  # Of two parts with one call id, the last counts.
+        if screenshot or (kind == "text" and part.get("ignored")) or kept.pop(name, None):
+            row.changes.append("ignored-part")
+        if not screenshot and not (kind == "text" and part.get("ignored")):
+            kept[name] = part
+    return list(kept.values())
+
+
+def _rounds(parts: list[Json]) -> list[list[Json]]:
+    """Blocks in the model's order. A tool that ran on the provider's side ends a round."""
+    ordered = all(is_count(part.get("blockIndex")) for part in parts)
+    rounds: list[list[Json]] = [[]]
+    local = []
+    for part in sorted(parts, key=lambda part: part["blockIndex"]) if ordered else parts:
+        if _on_server(part):
+            rounds[-1].append(part)
+            rounds.append([])
+        elif ordered or part["type"] != "tool":
+            rounds[-1].append(part)
+        else:
+            local.append(part)
+    if ordered:
+        return rounds
+    for key in ("declarationIndex", "blockIndex"):
+        if all(is_count(part.get(key)) for part in local):
+            local.sort(key=itemgetter(key))
+    rounds[-1] += local
+    return [_legacy_order(blocks) for blocks in rounds]
+
+
+def _legacy_order(parts: list[Json]) -> list[Json]:
+    text = "\n\n".join(part["text"] for part in parts if part["type"] == "text")
+    reasoning, tools = ([part for part in parts if part["type"] == kind] for kind in ("reasoning", "tool"))
+    return [*reasoning, {"type": "text", "text": text}, *tools]
+
+
+def _child(call: Call, metadata: Json) -> str:
+    if text_or(metadata.get("childSessionId")):
+        return str(metadata["childSessionId"])
+    output = content_text(call.result)
+    reported, _ = tool_arguments(output if output.startswith("{") else "")
+    named = [line[len("agentId:") :].split() for line in output.split("\n") if line.startswith("agentId:")]
+    agent = (
+        text_or(metadata.get("agentId")) or text_or(reported.get("agentId")) or "".join(named[-1][:1] if named else [])
+    )
+    return text_or(reported.get("childSessionId")) or (CHILD_PREFIX + agent if agent else "")

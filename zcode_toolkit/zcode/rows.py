@@ -1,0 +1,340 @@
+"""A delivery as ZCode message and part rows."""
+
+from __future__ import annotations
+
+import base64
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from zcode_common import METADATA_KEY, Store, artifact_uri
+from zcode_map import CallIds, translate
+from zcode_toolkit.base.errors import MAX_LINE, TooLarge, ToolError, size_text
+from zcode_toolkit.base.files import shown
+from zcode_toolkit.base.jsonio import Json, dumps
+from zcode_toolkit.base.paths import file_leaf
+from zcode_toolkit.model.conversation import (
+    PROMPT,
+    SUMMARY,
+    ZCODE,
+    Call,
+    Entry,
+    Media,
+    Message,
+    Reasoning,
+    Step,
+    Usage,
+    calls,
+    content_text,
+)
+from zcode_toolkit.model.delivery import Delivery
+from zcode_toolkit.model.marks import digest
+from zcode_toolkit.model.media import picture, placeholder
+from zcode_toolkit.model.names import derived_id
+from zcode_toolkit.model.report import Report
+from zcode_toolkit.zcode.chain import Row, active
+from zcode_toolkit.zcode.parts import CHILD_PREFIX
+from zcode_toolkit.zcode.validate import message_faults, part_faults
+
+_AGENT = "zcode-agent"
+_NO_USAGE = Usage(0, 0, 0, 0)
+
+
+def _semantics(origin: str, kind: str, on_screen: str, to_model: str = "visible") -> Json:
+    return {
+        "origin": origin,
+        "kind": kind,
+        "uiVisibility": on_screen,
+        "providerVisibility": to_model,
+        "transcriptVisibility": on_screen,
+    }
+
+
+# A prompt whose origin is "import" would vanish from the screen.
+_PROMPT = _semantics("real_user", "user_prompt", "visible")
+_REPLY = _semantics("agent_runtime", "assistant_response", "visible")
+_NOTE = _semantics("agent_runtime", "background_notification", "hidden")
+_SUMMARY = _semantics("agent_runtime", "compact_summary", "hidden")
+_SEPARATOR = _semantics("system", "timeline_event", "visible", "hidden")
+
+
+class Artifact(NamedTuple):
+    path: Path
+    message_id: str
+    media: Media
+    data_url_type: str  # Empty for a file that is stored as it is.
+
+    def content(self) -> bytes:
+        data = self.media.read()
+        if data is None:
+            raise ToolError(f"The attachment {self.media.name} vanished while it was being read. Run this again.")
+        return f"data:{self.data_url_type};base64,".encode() + base64.b64encode(data) if self.data_url_type else data
+
+
+class Encoded(NamedTuple):
+    id: str
+    time: int
+    data: bytes
+    parts: list[bytes]
+
+
+class RowBuilder:
+    """Yields checked rows one message at a time, so that a session is never in memory twice."""
+
+    def __init__(self, delivery: Delivery, store: Store, selection: Json, report: Report) -> None:
+        self._delivery, self._store, self._report = delivery, store, report
+        self.artifacts: list[Artifact] = []
+        self.undo_record: Json | None = None  # Goes into the first row.
+        self._model: Json = {"model": {}}
+        if selection:
+            old_spelling = {"providerID": selection["providerId"], "modelID": selection["modelId"]}
+            self._model = {"modelSelection": selection, "model": old_spelling}
+        self._selection = selection
+        self._path = {"cwd": delivery.cwd, "root": delivery.cwd}
+        base = delivery.base
+        self._call_ids = CallIds({call.id for call in calls(base.entries)} if base else set(), report)
+        self._chain: list[Row] = list(base.stored.rows) if base else []
+        self._revert: Json = base.stored.revert if base else {}
+        self._row_of = {entry.key: row for row in self._chain for entry in row.entries}
+        self._parent = next((row.id for row in reversed(active(self._chain, self._revert)) if row.user), "")
+        self._suffix = digest(f"{delivery.target_id} {len(self._chain)}")
+        self._turn = ""
+        self._front: list[Entry] = []  # Live entries that come before the entry in hand.
+        self._time = 0
+
+    def rows(self) -> Iterator[Encoded]:
+        delivery = self._delivery
+        for at, entry in enumerate(delivery.entries):
+            if entry.key not in delivery.present:
+                if not self._turn or (isinstance(entry, Message) and entry.opens_turn):
+                    self._turn = f"turn_{self._suffix}_{entry.key}"
+                if isinstance(entry, Step):
+                    yield self._step(entry)
+                elif isinstance(entry, Message) and entry.kind == SUMMARY:
+                    yield from self._summary(entry, at)
+                elif isinstance(entry, Message):
+                    yield self._message(entry)
+            if entry.live:
+                self._front.append(entry)
+        self._check_chain()
+
+    def _id(self, entry: Entry, extra: str = "") -> str:
+        return f"msg_{self._suffix}_{entry.key}{extra}"
+
+    def _encode(self, row: Row, entry: Entry, data: Json, parts: list[Json], time: int) -> Encoded:
+        data["anchor"] = {"turnId": self._turn, **data.get("anchor", {})}
+        mine: Json = {"mark": self._delivery.mark(entry)}
+        data.setdefault("metadata", {})[METADATA_KEY] = mine
+        if self.undo_record:
+            mine["before"], self.undo_record = self.undo_record, None
+        faults = [*message_faults(data), *(fault for part in parts for fault in part_faults(part))]
+        if faults:
+            raise ToolError(f"A row failed its check, so nothing was written: {faults[0]}. Please report this.")
+        self._chain.append(row)
+        self._time = time
+        encoded = self._report.encoded
+        texts = [encoded(dumps(part)) for part in parts]
+        if max(map(len, texts)) > MAX_LINE:
+            raise TooLarge("One message", size_text(MAX_LINE))
+        return Encoded(row.id, time, encoded(dumps(data)), texts)
+
+    def _user_row(
+        self, entry: Message, data: Json, parts: list[Json], time: int, boundary: Json | None = None
+    ) -> Encoded:
+        row = self._row_of[entry.key] = Row(self._id(entry), True, boundary is None, boundary, [entry])
+        self._parent = row.id
+        data = {"role": "user", "time": {"created": time}, "agent": _AGENT, **self._model, **data}
+        return self._encode(row, entry, data, parts, time)
+
+    def _user_parts(self, entry: Message) -> list[Json]:
+        parts = []
+        for index, item in enumerate(entry.content):
+            part = item if isinstance(item, str) else self._file(item, entry, f"input{index}")
+            if isinstance(part, str):
+                part = {"type": "text", "text": part, **({} if entry.kind == PROMPT else {"synthetic": True})}
+            parts.append(part)
+        return parts
+
+    def _message(self, entry: Message) -> Encoded:
+        data: Json = {"semantics": _NOTE, "synthetic": True, "visibility": "model-only"}
+        if entry.kind == PROMPT:
+            data = {"semantics": _PROMPT, "anchor": {"origin": "realUser"}}
+            data.update({} if entry.opens_turn else {"metadata": {"turnSteerDelivery": "guide"}})
+        return self._user_row(entry, data, self._user_parts(entry), entry.time)
+
+    def _summary(self, entry: Message, at: int) -> Iterator[Encoded]:
+        """Old messages, a separator, the summary, then the tail. Only a tail that is already stored needs naming."""
+        name, operation, time = self._id(entry), f"op_{entry.key}", self._time or entry.time
+        boundary = {
+            "boundaryId": f"boundary_{entry.key}",
+            "trigger": "manual",
+            "traceId": derived_id("", name),
+            "preCompactTokenCount": 0,
+            "summarizedMessageCount": at - len(self._front),
+            "summaryMessageIds": [name],
+        }
+        part: Json = {"type": "compaction", "auto": False, "trigger": "manual", "operationId": operation}
+        part["compactBoundary"] = boundary
+        if self._front:
+            part["metadata"] = {
+                "compactLeadingMessageIds": [*{self._row_of[kept.key].id: None for kept in self._front}]
+            }
+        later = self._delivery.entries[at + 1 :] if entry.live and self._delivery.base else []
+        tail = [self._row_of[kept.key] for kept in later if kept.live and kept.key in self._delivery.present]
+        if tail:
+            boundary["preservedSegment"] = {
+                "headMessageId": tail[0].id,
+                "tailMessageId": tail[-1].id,
+                "anchorMessageId": name,
+            }
+            self._report.count("tail-dropped", times=sum(not row.in_tail for row in tail))
+        if self._chain:
+            line = {
+                "type": "timeline",
+                "timelineType": "context_compaction",
+                "display": "separator",
+                "status": "completed",
+            }
+            line.update(operationId=operation, trigger="manual", summaryMessageId=name)
+            row = Row(self._id(entry, "s"), in_tail=False)
+            yield self._encode(row, entry, self._reply(row, Step("", time, 0), _SEPARATOR, time), [line], time)
+        summary = {"title": "Compact summary", "body": content_text(entry.content), "diffs": []}
+        yield self._user_row(
+            entry, {"summary": summary, "semantics": _SUMMARY}, [*self._user_parts(entry), part], time, part
+        )
+
+    def _reply(self, row: Row, step: Step, semantics: Json, end: int) -> Json:
+        provider = step.provider or self._selection.get("providerId", "unknown")
+        model = step.model or self._selection.get("modelId", "unknown")
+        fresh, output, read, written = (self._delivery.keep_usage and step.usage) or _NO_USAGE
+        return {
+            "role": "assistant",
+            "time": {"created": step.time, "completed": end},
+            "parentID": self._parent or row.id,
+            "agent": _AGENT,
+            "mode": "build",
+            "providerId": provider,
+            "modelId": model,
+            "providerID": provider,
+            "modelID": model,
+            "path": self._path,
+            "cost": 0,
+            "finish": "stop",
+            "tokens": {
+                "input": fresh + read + written,
+                "output": output,
+                "reasoning": 0,
+                "cache": {"read": read, "write": written},
+            },
+            "semantics": semantics,
+        }
+
+    def _step(self, step: Step) -> Encoded:
+        parts: list[Json] = []
+        end, finish = step.time, "stop"
+        for index, block in enumerate(step.blocks):
+            if isinstance(block, Call):
+                parts.append(self._tool(block, step, index))
+                end, finish = max(end, block.time), "tool-calls"
+            elif isinstance(block, Reasoning):
+                time = {"start": step.time, "end": step.time}
+                parts.append({"type": "reasoning", "text": block.text, "time": time, "blockIndex": index})
+            else:
+                parts.append({"type": "text", "text": block, "blockIndex": index})
+        row = self._row_of[step.key] = Row(self._id(step), entries=[step])
+        data = self._reply(row, step, _REPLY, end)
+        data["finish"] = finish
+        return self._encode(row, step, data, parts, step.time)
+
+    def _tool(self, call: Call, step: Step, index: int) -> Json:
+        name, arguments = call.name, call.arguments
+        if self._delivery.source.client != ZCODE:
+            name, arguments = translate(call, ZCODE, self._report)
+        name = name if name.strip() else "unknown"
+        state: Json = {
+            "status": "completed",
+            "input": arguments,
+            "time": {"start": step.time, "end": max(step.time, call.time)},
+        }
+        metadata: Json = {"schemaVersion": 1}
+        if len(call.result) == 1 and type(call.result[0]) is str:
+            output = call.result[0]
+        else:
+            output = self._lay_out(call, step, index, state, metadata)
+        if child := self._delivery.child_ids.get(call.child):
+            metadata.update(childSessionId=child, agentId=child.removeprefix(CHILD_PREFIX))
+        if call.failed and len(metadata) == 1:
+            state.update(status="error", error=output)
+        else:  # Only a completed part replays its media.
+            state.update(
+                output=output, title=name, metadata={**metadata, "providerIsError": True} if call.failed else metadata
+            )
+        call_id = self._call_ids.claim(call.id, step.key, index)
+        part = {"type": "tool", "callID": call_id, "tool": name, "state": state, "blockIndex": index}
+        return part if call.answered else {**part, "metadata": {METADATA_KEY: {"outcomeUnknown": True}}}
+
+    def _lay_out(self, call: Call, step: Step, index: int, state: Json, metadata: Json) -> str:
+        """Put a result's media into `state`, and return its text."""
+        layout: list[Json] = []
+        files: list[Json] = []
+        for number, item in enumerate(call.result):
+            part = item if isinstance(item, str) else self._file(item, step, f"call{index}-{number}")
+            if isinstance(part, str):
+                layout.append({"type": "text", "text": part})
+            else:
+                layout.append({"type": "attachment", "attachmentIndex": len(files)})
+                ids = {"sessionID": self._delivery.target_id, "messageID": self._id(step)}
+                files.append({**part, "id": f"part_{self._suffix}_{step.key}_{index}f{number}", **ids})
+        if files:
+            state["attachments"], metadata["modelContentLayout"] = files, layout
+        return "\n".join(item["text"] for item in layout if "text" in item)
+
+    def _file(self, media: Media, entry: Entry, place: str) -> Any:
+        """A file part, or the text that stands for missing bytes."""
+        data = media.read()
+        if data is None:
+            self._report.count("missing-media", media.name)
+            return placeholder(media)
+        found, session_id = picture(data), self._delivery.target_id
+        mime = found.mime if found else media.mime.strip() or "application/octet-stream"
+        self._report.count("relabelled-media", times=bool(found) and mime != media.mime)
+        self._report.count("image-as-file", media.name, not found and mime.startswith("image/"))
+        replayed = bool(found) or mime == "application/pdf" or mime in ("video/mp4", "video/webm", "video/quicktime")
+        artifact = derived_id("tool-result-", f"{self._id(entry)} {place}")
+        extension = ".txt" if replayed else Path(file_leaf(media.name)).suffix[:16] or ".bin"
+        path = self._store.artifact_folder(session_id) / f"{place}-{artifact}{extension}"
+        self.artifacts.append(Artifact(path, self._id(entry), media, mime if replayed else ""))
+        uri = artifact_uri(session_id, artifact)
+        metadata: Json = {
+            "storageKind": "artifact",
+            "artifactUri": uri,
+            "recoverability": "provider_ready",
+            "sizeBytes": len(data),
+        }
+        if not replayed:  # Like DSH, tell the model where the file is, and let it read what it needs.
+            where = f'[The attached file "{media.name}" ({len(data)} bytes) is saved at {shown(path)}]'
+            metadata = {
+                "storageKind": "local_ref",
+                "artifactUri": uri,
+                "sizeBytes": len(data),
+                "pathReferenceText": where,
+            }
+            metadata[METADATA_KEY] = {"verbatim": True}
+        return {
+            "type": "file",
+            "mime": mime,
+            **({"filename": media.name} if media.name else {}),
+            "url": uri,
+            "metadata": metadata,
+        }
+
+    def _check_chain(self) -> None:
+        """Replay the result by ZCode's rules: the model must get exactly the live entries, in order."""
+        replayed = [row for row in active(self._chain, self._revert) if row.entries]
+        wanted = list({self._row_of[entry.key]: None for entry in self._delivery.entries if entry.live})
+        kept = set(replayed)
+        if replayed != [row for row in wanted if row in kept or row.in_tail or row.boundary is not None]:
+            raise ToolError(
+                "ZCode would not replay these messages in order after this session's rewind or compaction, so nothing "
+                "was written. Make a new session: `sync --from dsh`, or `convert --copy`."
+            )

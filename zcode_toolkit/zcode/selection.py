@@ -1,0 +1,59 @@
+"""Which model an imported session is bound to. ZCode opens a session with an unknown one unbound."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from typing import NamedTuple
+
+from zcode_common import columns, row_json
+from zcode_read import Database
+from zcode_toolkit.base.errors import MISSHAPEN, ToolError
+from zcode_toolkit.base.jsonio import Json, text_or, whole
+from zcode_toolkit.model.report import Report
+
+ENTRY_TYPE = "runtime/model_selection"
+
+
+class Selection(NamedTuple):
+    model: Json  # providerId, modelId and perhaps options. Empty if the user has none yet.
+    entry: Json  # The same, as this layout stores it.
+    time: int  # Just before the user's own newest, so that ours never becomes the pattern for the next import.
+
+
+def used_selections(database: Database) -> list[Selection]:
+    """Newest first."""
+    if not columns(database.db, "session_entry"):
+        return []
+    found = []
+    query = (
+        "select e.data, e.time_updated, e.session_id from session s cross join session_entry e on e.session_id = s.id "
+        "where e.type = ? order by e.time_updated desc"
+    )
+    for text, time, session_id in database.db.execute(query, [ENTRY_TYPE]):
+        with suppress(*MISSHAPEN):
+            entry = row_json(text)
+            model = entry.get("modelSelection") or {key: entry[key] for key in ("providerId", "modelId")}
+            if text_or(model["providerId"]) and text_or(model["modelId"]) and not database.sessions[session_id].deleted:
+                found.append(Selection(model, entry, max(0, whole(time) - 1)))
+    return found
+
+
+def choose(
+    used: list[Selection], provider: str | None, model: str | None, new_layout: bool, report: Report
+) -> Selection:
+    for selection in used:
+        if provider in (None, selection.model["providerId"]) and model in (None, selection.model["modelId"]):
+            return selection
+    if not (provider or model):
+        report.warn("No ZCode session has a model selected yet. Pick one in ZCode when you open this session.")
+        return Selection({}, {}, 0)
+    if not (provider and model):
+        known = sorted({f"{one.model['providerId']}/{one.model['modelId']}" for one in used})
+        raise ToolError(
+            f"No ZCode session uses {provider or model}. Pass both --provider and --model, or use one of: "
+            f"{', '.join(known) or 'none yet'}."
+        )
+    report.warn(f"No ZCode session has used {provider}/{model}. If ZCode lacks it, the session opens with no model.")
+    chosen = {"providerId": provider, "modelId": model}
+    wrapped = "modelSelection" in used[0].entry if used else new_layout
+    return Selection(chosen, {"modelSelection": chosen} if wrapped else chosen, 0)

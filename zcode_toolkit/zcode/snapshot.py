@@ -1,0 +1,95 @@
+"""Snapshots of ZCode's databases, in `_import-backup-<timestamp>` folders beside the session database."""
+
+from __future__ import annotations
+
+import shutil
+import sqlite3
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from zcode_common import Store, explained, read_only
+from zcode_toolkit.base.errors import MISSHAPEN, ToolError, size_text
+from zcode_toolkit.base.files import UNFINISHED, Progress, publish, replace, stamp_text
+from zcode_toolkit.base.jsonio import Json, dumps, loads
+from zcode_toolkit.model.marks import now
+
+PREFIX = "_import-backup-"
+DB_NAME, INDEX_NAME, _MANIFEST = "db.sqlite", "tasks-index.sqlite", "zcode-tool.json"
+
+
+class Snapshot(NamedTuple):
+    path: Path
+    reason: str
+    kept: bool  # It may be the only copy of something, so it is never removed for being old.
+
+    def to_json(self) -> Json:
+        size = sum(file.stat().st_size for file in self.path.iterdir())
+        return {"name": self.path.name, "path": str(self.path), "reason": self.reason, "kept": self.kept, "bytes": size}
+
+
+def snapshots(store: Store) -> list[Snapshot]:
+    """Our own finished ones, oldest first. Other tools use the same prefix, and theirs have no manifest of ours."""
+    found = []
+    for path in sorted(store.path.parent.glob(f"{PREFIX}*")):
+        with suppress(OSError, *MISSHAPEN):
+            manifest = loads((path / _MANIFEST).read_text("utf-8"))
+            found.append(Snapshot(path, manifest["reason"], manifest["kept"]))
+    return found
+
+
+def find_snapshot(store: Store, name: str) -> Snapshot:
+    found = [one for one in snapshots(store) if name in ("latest", one.path.name, one.path.name[len(PREFIX) :])]
+    if not found:
+        raise ToolError(f'There is no snapshot "{name}" beside {store}. See `dsh2zcode rollback --list-backups`.')
+    return found[-1]
+
+
+def _scratch(store: Store) -> Path:
+    return store.path.with_name(f".snapshot{UNFINISHED}")
+
+
+def clear_unfinished(store: Store) -> None:
+    shutil.rmtree(_scratch(store), ignore_errors=True)
+
+
+def take(store: Store, reason: str, progress: Progress, kept: bool = False) -> Path:
+    """The folder gets its name only when it is whole, so half a snapshot is never offered. Hold the store's lock."""
+    sources = {DB_NAME: store.path, **({INDEX_NAME: store.index} if store.index.is_file() else {})}
+    files = [file for path in sources.values() for file in (path, path.with_name(path.name + "-wal")) if file.exists()]
+    clear_unfinished(store)
+    needed, free = sum(file.stat().st_size for file in files), shutil.disk_usage(store.path.parent).free
+    if free < needed * 1.1:
+        raise ToolError(
+            f"A snapshot of ZCode's database needs {size_text(needed)}, and the disk has {size_text(free)} free. "
+            "Nothing was written. Free some space, or pass --no-backup."
+        )
+    scratch, stamp = _scratch(store), now()
+    try:
+        scratch.mkdir(mode=0o700)
+        for name, path in sources.items():
+            _copy(path, scratch / name, progress)
+        publish(scratch / _MANIFEST, [dumps({"format": 1, "reason": reason, "kept": kept}).encode("utf-8", "replace")])
+        while (folder := store.path.with_name(PREFIX + stamp_text(stamp))).exists():
+            stamp += 1
+        replace(scratch, folder)
+    finally:
+        clear_unfinished(store)
+    return folder
+
+
+def _copy(source: Path, target: Path, progress: Progress) -> None:
+    """With SQLite's backup API: a file copy would miss what is only in the write-ahead log."""
+    target.touch(mode=0o600)
+    with read_only(source) as db, explained(target), closing(sqlite3.connect(target)) as copy:
+        db.execute("select count(*) from sqlite_master").fetchone()  # Pins one view, so the backup never restarts.
+        db.backup(copy, pages=4096, progress=lambda _, left, total: progress("Snapshot", total - left, total))
+        copy.execute("pragma journal_mode = delete")
+
+
+def prune(store: Store, keep: int) -> list[Path]:
+    old = [snapshot.path for snapshot in snapshots(store) if not snapshot.kept][:-keep]
+    for path in old:
+        replace(path, _scratch(store))
+        clear_unfinished(store)
+    return old

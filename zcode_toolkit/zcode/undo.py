@@ -1,0 +1,247 @@
+"""Taking our last write out of ZCode's store, or restoring one session from a snapshot."""
+
+from __future__ import annotations
+
+import re
+import sqlite3
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from zcode_common import ARTIFACT_SCHEME, METADATA_KEY, Artifacts, Store, columns, insert, quoted, read_only, row_json
+from zcode_migrate import STATE_TABLES, Safety, Writing, history_prefix, writing
+from zcode_read import Database, Session
+from zcode_toolkit.base.errors import MISSHAPEN, ToolError
+from zcode_toolkit.base.jsonio import Json, object_or_empty, text_or, whole
+from zcode_toolkit.model.conversation import is_news
+from zcode_toolkit.model.marks import APPEND, Batch, own_batch
+from zcode_toolkit.zcode import snapshot as zcode_snapshot
+from zcode_toolkit.zcode.parts import ours
+
+_URI = re.compile(re.escape(ARTIFACT_SCHEME) + r"[\w%.~-]+/[\w%.~-]+")
+_NOT_SESSION_CONTENT = ("session_purge", "session_runtime_presence")
+
+
+@dataclass
+class Removal:
+    session: Session
+    batch: Batch
+    count: int  # Of all its messages when this was planned.
+    whole: bool
+    messages: list[str] = field(default_factory=list)
+    before: Json = field(default_factory=dict)
+    continued: bool = False
+
+    def describe(self) -> str:
+        if self.whole:
+            return f"the session {self.session.id} ({self.count} messages)"
+        return f"the last {len(self.messages)} messages of {self.session.id}"
+
+
+def _family(database: Database, root: Session) -> list[Session]:
+    family = [root]
+    for member in family:
+        family += [child for child in database.children(member.id) if child not in family]
+    return family
+
+
+def _continued(database: Database, session: Session, after: int) -> bool:
+    """Whether anything but ZCode's own reminders follows message number `after`."""
+    try:
+        conversation = database.read(session, children=False)
+    except ToolError:
+        return True
+    later = [entry for row in conversation.stored.rows[after:] for entry in row.entries]
+    return any(map(is_news, later)) or any(code == "queued-prompt" for _, code in conversation.changes)
+
+
+def plan(database: Database, root: Session) -> list[Removal]:
+    last = {session: database.last_batch(session.id) for session in _family(database, root)}
+    if not any(last.values()):
+        raise ToolError(
+            f"zcode-tool wrote nothing into {root.id}, so there is nothing to undo. Delete it in ZCode if you wish."
+        )
+    stamp = max(batch.stamp for batch in last.values() if batch)
+    removals: list[Removal] = []
+    for session, batch in last.items():
+        orphaned = any(removal.whole and removal.session.id == session.parent for removal in removals)
+        if not batch or not (orphaned or batch.stamp == stamp):
+            continue
+        removal, end = (
+            Removal(session, batch, database.message_count(session.id), orphaned or batch.action != APPEND),
+            0,
+        )
+        for number, (name, text) in enumerate(database.messages(session.id, "id, data"), 1):
+            with suppress(*MISSHAPEN):
+                mine = ours(row_json(text)) if METADATA_KEY in text else {}
+                if own_batch(mine.get("mark"), session.id) == batch:
+                    removal.messages.append(name)
+                    removal.before, end = removal.before or object_or_empty(mine.get("before")), number
+        if removal.whole:  # A side chat or a subagent of the user's would lose its parent.
+            removal.continued = any(last.get(child) is None for child in database.children(session.id))
+        else:
+            removal.continued = database.revert_text(session.id) != text_or(removal.before.get("revert"))
+        removal.continued |= _continued(database, session, end)
+        if removal.continued and not removal.whole:  # What follows answers these rows, and cites them.
+            names = [row[0] for row in database.messages(session.id, "id")]
+            removal.messages = names[names.index(removal.messages[0]) :]
+        removals.append(removal)
+    return removals
+
+
+def _session_tables(db: sqlite3.Connection) -> list[str]:
+    """Messages before the tables that refer to them."""
+    names = [
+        row[0] for row in db.execute("select name from sqlite_master where type = 'table' order by name != 'message'")
+    ]
+    return [name for name in names if name not in _NOT_SESSION_CONTENT and "session_id" in columns(db, name)]
+
+
+def _clear(out: Writing, session_id: str) -> None:
+    for table in reversed(_session_tables(out.db)):
+        out.db.execute(f"delete from {quoted(table)} where session_id = ?", [session_id])
+    if out.index:  # Not a tombstone: the same session may be moved here again.
+        out.index.execute("delete from tasks where task_id = ?", [session_id])
+
+
+def _own_artifacts(db: sqlite3.Connection, session_id: str) -> dict[str, str]:
+    """The message that cites each artifact URI."""
+    query = "select message_id, data from part where session_id = ? and instr(data, ?)"
+    return {
+        uri: row[0] for row in db.execute(query, [session_id, ARTIFACT_SCHEME]) for uri in _URI.findall(str(row[1]))
+    }
+
+
+def _release_artifacts(out: Writing, cited: dict[str, str]) -> None:
+    """Let go of the files that no part cites any more. A fork keeps pointing at those of its source."""
+    for row in out.db.execute("select data from part where instr(data, ?)", [ARTIFACT_SCHEME]) if cited else ():
+        for uri in _URI.findall(str(row[0])):
+            cited.pop(uri, None)
+    artifacts = Artifacts(out.store)
+    out.files_depend_on({path: message for uri, message in cited.items() if (path := artifacts.find(uri))})
+
+
+def apply(store: Store, removals: list[Removal], safety: Safety) -> None:
+    store.refuse_if_running(safety.force)
+    with writing(store, index_first=True) as out:
+        lossy = any(removal.continued for removal in removals)
+        if lossy:
+            reason = f"before a forced rollback of {removals[0].session.id}"
+            safety.snapshot = zcode_snapshot.take(store, reason, safety.progress, kept=True)
+        cited: dict[str, str] = {}
+        for removal in reversed(removals):
+            name, mine = removal.session.id, set(removal.messages)
+            if (
+                out.db.execute("select count(*) from message where session_id = ?", [name]).fetchone()[0]
+                != removal.count
+            ):
+                raise ToolError(f"{name} changed just now, so nothing was undone. Run this again.")
+            own = f"{ARTIFACT_SCHEME}{name}/"
+            cited.update(
+                (uri, by) for uri, by in _own_artifacts(out.db, name).items() if by in mine and uri.startswith(own)
+            )
+            if removal.whole:
+                _clear(out, name)
+                out.db.execute("delete from session where id = ?", [name])
+            else:
+                _cut(out, removal)
+        _release_artifacts(out, {} if lossy else cited)  # The copy that a forced rollback keeps still needs them.
+
+
+def _cut(out: Writing, removal: Removal) -> None:
+    db, name, before = out.db, removal.session.id, removal.before
+    db.executemany("delete from part where message_id = ?", [[message] for message in removal.messages])
+    db.executemany("delete from message where id = ?", [[message] for message in removal.messages])
+    if columns(db, "input_history"):
+        db.execute("delete from input_history where instr(id, ?) = 1", [history_prefix(removal.batch)])
+    if type(before.get("time_updated")) is int:
+        db.execute("update session set time_updated = ? where id = ?", [before["time_updated"], name])
+    if "revert" in columns(db, "session"):  # A later rewind cites rows that are going, and would hide all new ones.
+        db.execute("update session set revert = ? where id = ?", [text_or(before.get("revert")) or None, name])
+    for table in STATE_TABLES:
+        if type(before.get(table)) is list and columns(db, table):
+            later = f"select 1 from {table} where session_id = ? and time_updated > ?"
+            if not removal.continued and db.execute(later, [name, whole(before.get("state_time"))]).fetchone():
+                continue  # The user has set it since.
+            db.execute(f"delete from {table} where session_id = ?", [name])
+            for row in before[table]:
+                insert(db, table, {**object_or_empty(row), "session_id": name})
+    if out.index and type(before.get("task_updated_at")) is int:
+        out.index.execute("update tasks set updated_at = ? where task_id = ?", [before["task_updated_at"], name])
+
+
+@dataclass
+class Restore:
+    """One session and its subagents, back as a snapshot has them."""
+
+    snapshot: Path
+    sessions: list[str]  # The main one first.
+    in_snapshot: bool
+    continued: bool  # It has conversation that is neither in the snapshot nor from us.
+
+
+def _differs(now: Database, then: Database, session: Session) -> bool:
+    """Whether a session has conversation that is neither in the snapshot nor ours, be it only a late result."""
+    try:
+        conversation = now.read(session, children=False)
+        news = [row.id for row in conversation.stored.rows if any(is_news(one) and not one.mark for one in row.entries)]
+        changed = any(now.parts(session.id, name) != then.parts(session.id, name) for name in news)
+    except (ToolError, ValueError):
+        return True
+    return changed or any(code == "queued-prompt" for _, code in conversation.changes)
+
+
+def plan_restore(database: Database, snapshot: Path, name: str) -> Restore:
+    with Store(snapshot / zcode_snapshot.DB_NAME).reading() as db:
+        then = Database(Store(snapshot / zcode_snapshot.DB_NAME), db)
+        try:
+            root = database.find(name)
+        except ToolError:
+            if not any(name in (session.id, session.title) for session in then.sessions.values()):
+                raise
+            root = then.find(name)
+        if root.id not in then.sessions and not database.origin(root.id):
+            raise ToolError(
+                f"{root.id} is not in {snapshot.name}, and zcode-tool did not make it. Name a later snapshot."
+            )
+        family = list({session.id: None for source in (then, database) for session in _family(source, root)})
+        continued = any(
+            _differs(database, then, database.sessions[name]) for name in family if name in database.sessions
+        )
+        return Restore(snapshot, family, root.id in then.sessions, continued)
+
+
+def restore(store: Store, wanted: Restore, safety: Safety) -> None:
+    store.refuse_if_running(safety.force)
+    with (
+        writing(store, index_first=not wanted.in_snapshot) as out,
+        read_only(wanted.snapshot / zcode_snapshot.DB_NAME) as then,
+    ):
+        reason = f"before restoring {wanted.sessions[0]}"
+        if wanted.continued:
+            safety.snapshot = zcode_snapshot.take(store, reason, safety.progress, kept=True)
+        out.db.execute("pragma defer_foreign_keys = on")
+        cited: dict[str, str] = {}
+        for name in wanted.sessions:
+            cited.update(
+                (uri, by)
+                for uri, by in _own_artifacts(out.db, name).items()
+                if uri.startswith(f"{ARTIFACT_SCHEME}{name}/")
+            )
+            _clear(out, name)
+            out.db.execute("delete from session where id = ?", [name])
+            _copy_rows(then, out.db, "session", "id", name)
+            for table in _session_tables(out.db):
+                _copy_rows(then, out.db, table, "session_id", name)
+        for name in wanted.sessions:
+            _copy_rows(then, out.db, "session_task_link", "child_session_id", name)
+        if out.index and (wanted.snapshot / zcode_snapshot.INDEX_NAME).is_file():
+            with read_only(wanted.snapshot / zcode_snapshot.INDEX_NAME) as index:
+                _copy_rows(index, out.index, "tasks", "task_id", wanted.sessions[0])
+        _release_artifacts(out, {} if wanted.continued else cited)
+
+
+def _copy_rows(source: sqlite3.Connection, target: sqlite3.Connection, table: str, key: str, value: str) -> None:
+    if key in columns(source, table) and columns(target, table):
+        for row in source.execute(f"select * from {quoted(table)} where {key} = ? order by rowid", [value]):
+            insert(target, table, dict(row), "insert or replace")

@@ -73,7 +73,7 @@ class LogBuilder:
         self._delivery, self._options, self._report = delivery, options, report
         self._out = EventWriter(checker, plain, report)
         self._attachments: list[Attachment] = []
-        stored = delivery.base.entries if delivery.base else []
+        stored = delivery.existing.entries if delivery.existing else []
         self._call_ids = CallIds({call.id for call in calls(stored)}, report)
         self._wanted = {entry.key: entry for entry in delivery.entries}
         self._at = {entry.ref: self._wanted[entry.key] for entry in stored}  # The entry that each message seq holds.
@@ -84,10 +84,10 @@ class LogBuilder:
 
     def build(self) -> Built:
         out, delivery = self._out, self._delivery
-        if delivery.base:
+        if delivery.existing:
             out.recover()
         out.time = delivery.new[0].time
-        if not delivery.base:
+        if not delivery.existing:
             self._begin()
         if not len(out.life.surface):
             # Without a head, DSH appends its own system message on resume, and refuses the log from then on.
@@ -247,9 +247,9 @@ class LogBuilder:
     def _catalog(self, child_id: str) -> None:
         child = self._children.get(child_id)
         if child and child_id not in self._out.checker.records.children:
-            created = child.base.created if child.base else new_header(child, None)["createdAt"]
+            created = child.existing.created if child.existing else new_header(child, None)["createdAt"]
             fact = {"version": 0, "childId": child_id, "childCreatedAt": created, "mode": "continuable"}
-            self._out.add("subagent/catalog", {**fact, "label": (child.base or child.source).title})
+            self._out.add("subagent/catalog", {**fact, "label": (child.existing or child.source).title})
 
     def _state(self) -> None:
         """Written after the last turn, because the start of a turn clears DSH's todo list."""
@@ -266,8 +266,8 @@ class LogBuilder:
 
     def _goal(self) -> None:
         """DSH replays goal changes strictly: a goal is born active, and each change is one revision."""
-        out, goal, base = self._out, self._delivery.goal, self._delivery.base
-        had = base.goal if base else None
+        out, goal, existing = self._out, self._delivery.goal, self._delivery.existing
+        had = existing.goal if existing else None
         if goal == had or (
             goal and had and (goal.objective, goal.status, had.status) == (had.objective, "paused", "blocked")
         ):

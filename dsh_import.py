@@ -28,6 +28,7 @@ from zcode_toolkit.base.files import (
 )
 from zcode_toolkit.base.jsonio import MAX_SAFE_INTEGER, Json
 from zcode_toolkit.dsh.lookup import last_batch
+from zcode_toolkit.dsh.read import log_facts
 from zcode_toolkit.dsh.rules.checker import Checker, check_log
 from zcode_toolkit.dsh.sidebar import Registry, forget_title, refresh_title, write_title
 from zcode_toolkit.dsh.store import Store, Stored
@@ -106,21 +107,21 @@ def prepare(
     store: Store, delivery: Delivery, plain: bool, options: Options, report: Report, parent: Json | None = None
 ) -> list[Write]:
     """Build and check the logs of a session and its subagents, children first. Writes nothing."""
-    stored = store.by_id[delivery.target_id] if delivery.base else None
+    stored = store.by_id[delivery.target_id] if delivery.existing else None
     header = stored.header if stored else new_header(delivery, parent)
     writes = [write for child in delivery.children for write in prepare(store, child, plain, options, report, header)]
     if not delivery.new:
         return writes
     path = stored.path if stored else store.log_path(delivery.cwd, delivery.target_id)
     seen, kept, checker = fingerprint(path), [], Checker(header)
-    if stored and delivery.base:
+    if stored and delivery.existing:
         require_current(stored)
         log = Log.at(path)
         findings, checked = check_log(log)
         faults = [found for found in findings if found.is_damage and found.code not in _TOLERATED]
         if faults or checked is None:
             raise ToolError(f"{log.name} is damaged ({faults[0].text()}). Run `dsh repair {stored.id}` first.")
-        if checked.next_seq != delivery.base.stored.events:
+        if checked.next_seq != log_facts(delivery.existing).events:
             # DSH appends a moment after it opens a session. While it holds the lock, a plain rerun would not help.
             raise Busy(_held(path.parent)) if is_locked(path.with_name(LOCK_NAME)) else _changed(path)
         checked.take_faults()

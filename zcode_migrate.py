@@ -10,6 +10,7 @@ from itertools import islice
 from pathlib import Path
 
 from zcode_common import Store, columns, insert, project_id, slug, transaction
+from zcode_read import stored_rows
 from zcode_toolkit.base.errors import MISSHAPEN, ToolError
 from zcode_toolkit.base.files import UNFINISHED, Progress, one_writer, publish, remove_empty
 from zcode_toolkit.base.jsonio import Json, dumps, loads, mend_surrogates, text_or
@@ -118,7 +119,7 @@ def apply(
         if history:
             _write_history(out.db, delivery)
         session = _session_row(out.db, delivery.target_id)
-        if out.index and delivery.base:
+        if out.index and delivery.existing:
             query = "update tasks set updated_at = max(updated_at, ?) where task_id = ?"
             out.index.execute(query, [session["time_updated"] if delivery.new else 0, delivery.target_id])
         elif out.index:
@@ -138,7 +139,7 @@ def _session_row(db: sqlite3.Connection, session_id: str) -> Json:
 
 def _refuse_if_changed(db: sqlite3.Connection, delivery: Delivery) -> None:
     count = db.execute("select count(*) from message where session_id = ?", [delivery.target_id]).fetchone()[0]
-    expected = (True, len(delivery.base.stored.rows)) if delivery.base else (False, 0)
+    expected = (True, len(stored_rows(delivery.existing).rows)) if delivery.existing else (False, 0)
     if (bool(_session_row(db, delivery.target_id)), count) != expected:
         raise ToolError(
             f"{delivery.target_id} changed while this was being prepared, so nothing was written. Run this again."
@@ -151,7 +152,7 @@ def _write_family(
     if delivery.new:
         builder = RowBuilder(delivery, out.store, selection.model, report)
         updated = max(entry.time for entry in delivery.new)
-        if delivery.base:
+        if delivery.existing:
             builder.undo_record = _before(out, delivery, updated)
             out.db.execute(
                 "update session set time_updated = max(time_updated, ?) where id = ?", [updated, delivery.target_id]
@@ -238,9 +239,9 @@ def _write_rows(db: sqlite3.Connection, session_id: str, builder: RowBuilder) ->
 
 def _changed_state(delivery: Delivery) -> list[str]:
     """The tables whose rows this delivery replaces."""
-    base, goal = delivery.base, _goal(delivery)
-    todos_differ = [todo[:2] for todo in delivery.todos] != [todo[:2] for todo in (base.todos if base else [])]
-    return ["todo"] * todos_differ + ["session_target"] * (goal != (base.goal if base else None))
+    existing, goal = delivery.existing, _goal(delivery)
+    todos_differ = [todo[:2] for todo in delivery.todos] != [todo[:2] for todo in (existing.todos if existing else [])]
+    return ["todo"] * todos_differ + ["session_target"] * (goal != (existing.goal if existing else None))
 
 
 def _goal(delivery: Delivery) -> Goal | None:
@@ -249,9 +250,14 @@ def _goal(delivery: Delivery) -> Goal | None:
 
 
 def _write_state(db: sqlite3.Connection, delivery: Delivery, time: int, report: Report) -> None:
-    session_id, base, goal, changed = delivery.target_id, delivery.base, _goal(delivery), _changed_state(delivery)
+    session_id, existing, goal, changed = (
+        delivery.target_id,
+        delivery.existing,
+        _goal(delivery),
+        _changed_state(delivery),
+    )
     common = {"session_id": session_id, "time_created": time, "time_updated": time}
-    had = base.todos if base else []
+    had = existing.todos if existing else []
     if "todo" in changed and columns(db, "todo"):
         priorities = {todo.content: todo.priority for todo in had}  # DSH has none, so keep those set in ZCode.
         db.execute("delete from todo where session_id = ?", [session_id])

@@ -22,6 +22,7 @@ from zcode_toolkit.model.conversation import (
     Goal,
     Message,
     Step,
+    StoredState,
     Tip,
     Todo,
     default_title,
@@ -56,11 +57,17 @@ class Session(NamedTuple):
 
 
 @dataclass
-class StoredRows:
+class StoredRows(StoredState):
     """What a writer needs in order to append."""
 
     rows: list[Row]
     revert: Json
+
+
+def stored_rows(conversation: Conversation) -> StoredRows:
+    """Of a conversation that was read from ZCode."""
+    assert isinstance(conversation.stored, StoredRows)
+    return conversation.stored
 
 
 class Database:
@@ -215,7 +222,7 @@ class Database:
         conversation = Conversation(ZCODE, session.id, session.title, session.cwd, session.created)
         conversation.origin, conversation.stored = self.origin(session.id), StoredRows(rows, self._revert(session))
         try:
-            _follow_chain(conversation, rows, conversation.stored.revert)
+            _follow_chain(conversation, rows, stored_rows(conversation).revert)
         except MISSHAPEN:
             raise ToolError(f"A compaction record of {session.id} is damaged. See `dsh2zcode verify`.") from None
         conversation.address = [session.id, "--db", str(self.store)]

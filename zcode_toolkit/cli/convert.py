@@ -13,11 +13,11 @@ from zcode_toolkit.base.text import counted
 from zcode_toolkit.cli.outcomes import Job, in_workspace, one_or_all, request_from, run_all, tell
 from zcode_toolkit.cli.output import show
 from zcode_toolkit.dsh.load import load
-from zcode_toolkit.dsh.read import LogFacts
+from zcode_toolkit.dsh.read import log_facts
 from zcode_toolkit.dsh.source import Source, find_source, stored_source
 from zcode_toolkit.dsh.store import Stored
 from zcode_toolkit.model.budget import tokens
-from zcode_toolkit.model.compare import are_linked
+from zcode_toolkit.model.compare import are_twins
 from zcode_toolkit.model.conversation import PROMPT, calls, messages
 from zcode_toolkit.model.names import NotFound
 from zcode_toolkit.move.stores import Stores
@@ -29,7 +29,7 @@ from zcode_toolkit.zcode import validate as zcode_validate
 def inspect(args: Namespace) -> int:
     with Stores(args.db, args.root) as stores:
         conversation = load(find_source(args.name, stores.dsh), args.salvage)
-    facts: LogFacts = conversation.stored
+    facts = log_facts(conversation)
     made, seqs = calls(conversation.live), list(facts.live)
     data: Json = {
         "id": conversation.id,
@@ -77,9 +77,9 @@ def _convert(stores: Stores, source: Source, args: Namespace, request: Request) 
     conversation = load(source, args.salvage)
     if args.into:
         base = stores.database.read(stores.database.find(args.into))
-        if are_linked(conversation, base):
+        if are_twins(conversation, base):
             refuse_divergence(base, conversation)
-        return write_zcode(stores, conversation, request, base, are_linked(conversation, base))
+        return write_zcode(stores, conversation, request, base, are_twins(conversation, base))
     conversation.title = args.title or conversation.title
     return already_in_zcode(stores, conversation.id, request) or write_zcode(stores, conversation, request)
 

@@ -5,12 +5,14 @@ from __future__ import annotations
 from argparse import Namespace
 from dataclasses import replace
 
+from zcode_read import stored_rows
 from zcode_toolkit.base.errors import ToolError, UsageError
 from zcode_toolkit.base.jsonio import Json, dumps
 from zcode_toolkit.base.text import printable
 from zcode_toolkit.cli.outcomes import closing_lines, request_from, tell_pruned
 from zcode_toolkit.cli.output import show, show_page
 from zcode_toolkit.dsh.lookup import event_text
+from zcode_toolkit.dsh.read import log_facts
 from zcode_toolkit.dsh.source import Source
 from zcode_toolkit.handoff import recall as session_recall
 from zcode_toolkit.handoff.brief import DEFAULT_BUDGET, TooSmall, briefing
@@ -84,13 +86,15 @@ def handoff(args: Namespace) -> int:
 def _outside_conversation(stores: Stores, named: Named, conversation: Conversation, ref: int) -> str:
     """Whatever else is stored at a pointer: a reminder, a rewound message, bookkeeping."""
     if isinstance(named, Source):
-        first, last = 0, conversation.stored.events - 1
+        first, last = 0, log_facts(conversation).events - 1
         found = event_text(named.open(), ref)
         if isinstance(found, int):  # A pruned copy, which stands for the result before it.
             return session_recall.at(conversation, found) or _outside_conversation(stores, named, conversation, found)
     else:
-        first, last = 1, len(conversation.stored.rows)
-        parts = stores.database.parts(named.id, conversation.stored.rows[ref - 1].id) if first <= ref <= last else []
+        first, last = 1, len(stored_rows(conversation).rows)
+        parts = (
+            stores.database.parts(named.id, stored_rows(conversation).rows[ref - 1].id) if first <= ref <= last else []
+        )
         found = "\n".join(part["text"] if type(part.get("text")) is str else dumps(part) for part in parts)
     if not found:
         raise ToolError(
@@ -125,10 +129,8 @@ def recall(args: Namespace) -> int:
         }
     pages = chosen[1]
     if any(code == "salvage-lost" for _, code in conversation.changes):
-        data["readable_until"] = conversation.stored.events
-        text += (
-            f"\n[The log is damaged from seq {conversation.stored.events} on, and --search does not reach past that.]"
-        )
+        data["readable_until"] = log_facts(conversation).events
+        text += f"\n[The log is damaged from seq {log_facts(conversation).events} on, and --search does not reach past that.]"
     if pages > 1:
         text += f"\n[Page {args.page} of {pages}." + (
             f" Add --page {args.page + 1} for the next.]" if args.page < pages else "]"

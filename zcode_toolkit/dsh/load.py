@@ -10,7 +10,7 @@ from zcode_toolkit.base.files import shown
 from zcode_toolkit.base.jsonio import whole
 from zcode_toolkit.dsh.draft import Draft
 from zcode_toolkit.dsh.mend import mend_for_reading
-from zcode_toolkit.dsh.read import start_reading
+from zcode_toolkit.dsh.read import log_facts, start_reading
 from zcode_toolkit.dsh.source import Source
 from zcode_toolkit.model.conversation import Conversation, one_line
 
@@ -30,7 +30,7 @@ def load(source: Source, salvage: bool = False, children: bool = True, above: tu
                 raise ToolError(f"It is nested more than {MAX_CHILD_DEPTH} deep.")
             conversation.children.append(load(child, salvage, True, (*above, conversation.id)))
         except ToolError as error:
-            conversation.changes.append((conversation.stored.events, "child-not-moved"))
+            conversation.changes.append((log_facts(conversation).events, "child-not-moved"))
             conversation.warnings.append(f"A subagent's session was not moved. {error}")
     return conversation
 
@@ -46,7 +46,7 @@ def _read(source: Source, salvage: bool) -> Conversation:
             raise ToolError(f"Cannot read {log.name}: {damage}. Upgrade zcode-tool.") from None
         conversation = _read_damaged(log, source, salvage, damage)
     if log.torn:
-        conversation.changes.append((conversation.stored.events, "torn-tail"))
+        conversation.changes.append((log_facts(conversation).events, "torn-tail"))
     return conversation
 
 

@@ -33,6 +33,7 @@ from zcode_toolkit.model.conversation import (
     Message,
     Reasoning,
     Step,
+    StoredState,
     Todo,
     Usage,
     calls,
@@ -55,7 +56,7 @@ _TODO_STATES = ("pending", "in_progress", "completed")
 
 
 @dataclass
-class LogFacts:
+class LogFacts(StoredState):
     """What `inspect` shows of the log itself."""
 
     version: int
@@ -64,6 +65,12 @@ class LogFacts:
     compactions: list[Json] = field(default_factory=list)
     prunes: int = 0
     queued: list[Any] = field(default_factory=list)  # Messages that DSH would run first on resume.
+
+
+def log_facts(conversation: Conversation) -> LogFacts:
+    """Of a conversation that was read from a DSH log."""
+    assert isinstance(conversation.stored, LogFacts)
+    return conversation.stored
 
 
 class _Image(Media):
@@ -81,7 +88,8 @@ class Reader:
         self._attachment = attachment
         self.conversation = Conversation(DSH, header["id"], cwd=text_or(header.get("cwd")))
         self.conversation.created = whole(header.get("createdAt"))
-        self.facts = self.conversation.stored = LogFacts(header["version"])
+        self.facts = LogFacts(header["version"])
+        self.conversation.stored = self.facts
         self.surface = Surface()
         self._types: dict[int, str] = {}
         self._entries: dict[int, Entry] = {}

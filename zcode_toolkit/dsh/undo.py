@@ -17,6 +17,7 @@ from zcode_toolkit.base.files import UNFINISHED, file_chunks, one_writer, publis
 from zcode_toolkit.base.jsonio import Json, object_or_empty
 from zcode_toolkit.dsh.load import load
 from zcode_toolkit.dsh.lookup import references
+from zcode_toolkit.dsh.read import log_facts
 from zcode_toolkit.dsh.rules.shapes import ROLES, message_of
 from zcode_toolkit.dsh.sidebar import Registry, forget_title, refresh_title
 from zcode_toolkit.dsh.source import stored_source
@@ -122,7 +123,7 @@ def _continued(session: Stored, batch: Batch) -> bool:
     except ToolError:
         return True
     end = max((entry.ref for entry in conversation.entries if entry.mark and entry.mark.batch == batch), default=-1)
-    queued = any(not parse_mark(object_or_empty(item).get("id")) for item in conversation.stored.queued)
+    queued = any(not parse_mark(object_or_empty(item).get("id")) for item in log_facts(conversation).queued)
     settings = ("goal", "title") if batch.action == APPEND else ("goal",)
     edited = any(conversation.state_times.get(name, 0) > batch.stamp for name in settings)
     return (

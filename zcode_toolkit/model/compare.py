@@ -17,10 +17,12 @@ from zcode_toolkit.model.conversation import (
     is_news,
     one_line,
     progress,
+    steps,
 )
-from zcode_toolkit.model.marks import LOCAL, digest
+from zcode_toolkit.model.marks import LOCAL, Mark, StepProgress, digest
 
-IN_STEP, AHEAD, BEHIND, DIVERGED, NOT_MOVED = "in step", "ahead", "behind", "diverged", "not moved"
+IN_STEP, AHEAD, BEHIND, DIVERGED = "in step", "ahead", "behind", "diverged"
+NOT_MOVED, UNKNOWN = "not moved", "unknown"
 
 
 @dataclass
@@ -38,7 +40,17 @@ class Side:
 
 
 def _copied_from(entry: Entry, other: Conversation) -> bool:
-    return entry.mark is not None and entry.mark.batch.peer == digest(other.id)
+    return entry.mark is not None and entry.mark.batch.came_from(other.id)
+
+
+def _is_stranded(mark: Mark, other: Conversation) -> bool:
+    """Whether our copy of an entry that `other` no longer has shows that it was removed there."""
+    if LOCAL in mark.flags:  # It never was there.
+        return False
+    if mark.progress:  # A reply that was still streaming may have been discarded and retried. That is no rewind.
+        return False
+    overwritten_since = other.origin is not None and other.origin.stamp > mark.batch.stamp
+    return not overwritten_since
 
 
 def side(one: Conversation, other: Conversation) -> Side:
@@ -52,70 +64,93 @@ def side(one: Conversation, other: Conversation) -> Side:
         if entry.key in other.rewound:
             orphans.append(entry)
         elif entry.mark and _copied_from(entry, other):
-            # A reply that was still streaming may have been discarded and retried. That is no rewind.
-            overwritten = other.origin is not None and other.origin.stamp > entry.mark.batch.stamp
-            if LOCAL not in entry.mark.flags and not entry.mark.progress and not overwritten:
+            if _is_stranded(entry.mark, other):
                 orphans.append(entry)
-        elif entry.ref >= synced:  # One ZCode message can hold several steps.
+        elif entry.ref >= synced:  # Not just above it: one ZCode message can hold several steps.
             fresh.append(entry)
-    carried = {
-        entry.mark.progress.partition("-")[0]: entry.mark.progress
-        for entry in other.entries
-        if entry.mark and entry.mark.progress and _copied_from(entry, one)
-    }
-    unfinished = [entry for entry in one.entries if isinstance(entry, Step) and entry.key in carried]
-    return Side(synced, fresh, [entry for step in unfinished for entry in _late(step, carried[step.key])], orphans)
+    return Side(synced, fresh, _late_entries(one, other), orphans)
 
 
-def _late(step: Step, carried: str) -> list[Entry]:
-    """The twin's copy of `step` stays as it is, so what it lacks is told after it."""
-    now = progress(step)
-    _, said, called, waiting = carried.split("-")
-    skip, made = int(said), step.calls
+def _late_entries(one: Conversation, other: Conversation) -> list[Entry]:
+    carried: dict[str, StepProgress] = {}
+    for entry in other.entries:
+        if entry.mark and entry.mark.progress and _copied_from(entry, one):
+            how_far = StepProgress.parse(entry.mark.progress)
+            carried[how_far.key] = how_far
+    return [entry for step in steps(one.entries) if step.key in carried for entry in _late(step, carried[step.key])]
+
+
+def _late(step: Step, carried: StepProgress) -> list[Entry]:
+    """The twin's copy of `step` stays as it is, so what it lacks is told after it.
+
+    Say "Deploy" was carried with its call still running, and the step now reads "Deploying now." with a result. The
+    twin gets a note with that result, then a step that says "ing now.".
+    """
     found: list[Entry] = []
-    for index, call in enumerate(made[: int(called)]):
-        if int(waiting, 16) >> index & 1 and call.answered:
-            outcome = "failed" if call.failed else "finished"
-            asked = call.raw or dumps(call.arguments)  # They may still have been streaming at the last sync.
-            intro = (
-                f"[The interrupted call above, {call.name} {one_line(asked, 300)}, has since {outcome}. Its result:]"
-            )
-            content: Content = [intro, *call.result]
-            found.append(Message(digest(f"{step.key} result {index}"), call.time, step.ref, kind=NOTE, content=content))
-    more: list[Block] = []
-    later = made[int(called) :]
+    for index, call in enumerate(step.calls[: carried.calls]):
+        if carried.was_waiting(index) and call.answered:
+            found.append(_late_result(step, index, call))
+    now = progress(step)
+    if blocks := _later_blocks(step, carried):
+        found.append(replace(step, key=digest(now), blocks=blocks, usage=None))
+    for entry in found:
+        entry.live = step.live
+        entry.local = True
+        entry.amends = now
+    return found
+
+
+def _late_result(step: Step, index: int, call: Call) -> Message:
+    outcome = "failed" if call.failed else "finished"
+    asked = call.raw or dumps(call.arguments)  # They may still have been streaming at the last sync.
+    intro = f"[The interrupted call above, {call.name} {one_line(asked, 300)}, has since {outcome}. Its result:]"
+    content: Content = [intro, *call.result]
+    return Message(digest(f"{step.key} result {index}"), call.time, step.ref, kind=NOTE, content=content)
+
+
+def _later_blocks(step: Step, carried: StepProgress) -> list[Block]:
+    later_calls = step.calls[carried.calls :]
+    to_skip = carried.characters
+    blocks: list[Block] = []
     for block in step.blocks:
         if isinstance(block, str):
-            more += [block[skip:]] if block[skip:] else []
-            skip = max(0, skip - len(block))
-        elif isinstance(block, Call) and block in later:
-            more.append(block)
-    if more:
-        found.append(replace(step, key=digest(now), blocks=more, usage=None))
-    for entry in found:
-        entry.live, entry.local, entry.amends = step.live, True, now
-    return found
+            if len(block) > to_skip:
+                blocks.append(block[to_skip:])
+            to_skip = max(0, to_skip - len(block))
+        elif isinstance(block, Call) and block in later_calls:
+            blocks.append(block)
+    return blocks
 
 
 def standing(one: Side, other: Side) -> str:
     if one.orphans or other.orphans or (one.has_news and other.has_news):
         return DIVERGED
-    return AHEAD if one.has_news else BEHIND if other.has_news else IN_STEP
+    if one.has_news:
+        return AHEAD
+    return BEHIND if other.has_news else IN_STEP
 
 
-def are_linked(one: Conversation, other: Conversation) -> bool:
-    pairs = (one, other), (other, one)
-    return any(copy.origin is not None and copy.origin.peer == digest(source.id) for copy, source in pairs)
+def reversed_standing(found: str) -> str:
+    """The same standing, as the twin sees it."""
+    return {AHEAD: BEHIND, BEHIND: AHEAD}.get(found, found)
+
+
+def are_twins(one: Conversation, other: Conversation) -> bool:
+    """Whether either was made from the other."""
+    return any(copy.origin and copy.origin.came_from(source.id) for copy, source in ((one, other), (other, one)))
 
 
 def paired_children(one: Conversation, other: Conversation | None) -> list[tuple[Conversation, Conversation | None]]:
+    """Each subagent of `one`, with its twin among those of `other`."""
     theirs = other.children if other else []
-    copies = {child.origin.peer: child for child in theirs if child.origin}
-    originals = {digest(child.id): child for child in theirs}
-    return [
-        (child, copies.get(digest(child.id)) or originals.get(child.origin.peer if child.origin else ""))
-        for child in one.children
-    ]
+    by_source = {child.origin.source: child for child in theirs if child.origin}
+    by_digest = {digest(child.id): child for child in theirs}
+    found = []
+    for child in one.children:
+        copy = by_source.get(digest(child.id))
+        original = by_digest.get(child.origin.source) if child.origin else None
+        found.append((child, copy or original))
+    return found
 
 
 def lone_children(one: Conversation, other: Conversation) -> list[Conversation]:
@@ -128,10 +163,17 @@ def lone_children(one: Conversation, other: Conversation) -> list[Conversation]:
 def family_standing(one: Conversation, other: Conversation) -> str:
     """Of two sessions with their subagents, which can go on while their parent rests."""
     found = {standing(side(one, other), side(other, one))}
-    found.update([AHEAD] if lone_children(one, other) else [], [BEHIND] if lone_children(other, one) else [])
-    return combined(found | {family_standing(child, twin) for child, twin in paired_children(one, other) if twin})
+    if lone_children(one, other):
+        found.add(AHEAD)
+    if lone_children(other, one):
+        found.add(BEHIND)
+    found.update(family_standing(child, twin) for child, twin in paired_children(one, other) if twin)
+    return combined(found)
 
 
 def combined(standings: set[str]) -> str:
+    """One standing for a family. A parent that is ahead with a subagent that is behind has diverged."""
     moving = standings - {IN_STEP}
-    return IN_STEP if not moving else moving.pop() if len(moving) == 1 else DIVERGED
+    if len(moving) > 1:
+        return DIVERGED
+    return moving.pop() if moving else IN_STEP

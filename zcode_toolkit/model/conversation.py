@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Union
+from typing import NamedTuple, Union
 
 from zcode_toolkit.base.jsonio import Json
-from zcode_toolkit.model.marks import Batch, Mark, digest
+from zcode_toolkit.model.marks import Batch, Mark, StepProgress, digest
 
 ZCODE, DSH = "zcode", "dsh"
 CLIENT_NAMES = {ZCODE: "ZCode", DSH: "DSH"}
@@ -110,6 +110,10 @@ class Step(Entry):
         return self.streaming or any(type(block) is Call and not block.answered for block in self.blocks)
 
 
+class StoredState:
+    """What a client's reader leaves for its own writer, which needs it in order to append. Each client has a subclass."""
+
+
 @dataclass(eq=False)
 class Conversation:
     """Entries in reading order.
@@ -136,7 +140,7 @@ class Conversation:
     address: list[str] = field(default_factory=list)  # The words that name it on our command line, from anywhere.
     state_refs: dict[str, int] = field(default_factory=dict)  # Where "todos" and "goal" were last set, if known.
     state_times: dict[str, int] = field(default_factory=dict)  # When they and a renamed "title" were.
-    stored: Any = None  # What this client's writer needs in order to append.
+    stored: StoredState = field(default_factory=StoredState)
 
     @property
     def live(self) -> list[Entry]:
@@ -204,10 +208,10 @@ def default_title(entries: Iterable[Entry]) -> str:
 
 
 def progress(step: Step) -> str:
-    """How far a step has got: its key, characters of text, number of calls, and a bit for each unanswered call."""
-    said = sum(len(block) for block in step.blocks if type(block) is str)
-    waiting = sum(1 << index for index, call in enumerate(step.calls) if not call.answered)
-    return f"{step.key}-{said}-{len(step.calls)}-{waiting:x}"
+    """How far a step has got, as a mark stores it."""
+    characters = sum(len(block) for block in step.blocks if type(block) is str)
+    unanswered = sum(1 << index for index, call in enumerate(step.calls) if not call.answered)
+    return StepProgress(step.key, characters, len(step.calls), unanswered).text()
 
 
 def is_news(entry: Entry) -> bool:
@@ -221,21 +225,24 @@ class Tip(NamedTuple):
     """Where a session ends. Twins with the same `value` are in step."""
 
     value: str
-    peer: str  # Digest of the session that this end was copied from; empty if it grew here.
+    copied_from: str  # Digest of the session that this end was copied from; empty if it grew here.
 
 
 def tip(entries: Iterable[Entry]) -> Tip | None:
-    last = next(filter(is_news, sorted(entries, key=lambda entry: entry.ref)[::-1]), None)
+    as_stored = sorted(entries, key=lambda entry: entry.ref)
+    last = next(filter(is_news, reversed(as_stored)), None)
     if last is None:
         return None
     if last.mark:
-        return Tip(last.mark.batch.through, last.mark.batch.peer)
-    return Tip(digest(progress(last)) if isinstance(last, Step) else digest(last.key), "")
+        return Tip(last.mark.batch.through, last.mark.batch.source)
+    # A step's tip changes as it goes on, so a result that arrives after a sync still shows as news.
+    return Tip(digest(progress(last) if isinstance(last, Step) else last.key), "")
 
 
 def settle(history: list[Entry], live: list[Entry]) -> list[Entry]:
     """Flag the live entries and put `history` in the order that `Conversation` promises.
 
+    If a summary S replaced A and kept B, then the history A B S with the live entries S B becomes A S B.
     Entries that are not live although no summary replaced them are left out.
     """
     alive = set(live)
@@ -243,11 +250,11 @@ def settle(history: list[Entry], live: list[Entry]) -> list[Entry]:
         entry.live = entry in alive
     if [entry for entry in history if entry.live] != live:
         history = [entry for entry in history if not entry.live] + live
-    last = next((at for at in reversed(range(len(history))) if history[at].live and is_kind(history[at], SUMMARY)), -1)
-    if last < 0:
+    summaries = [at for at, entry in enumerate(history) if entry.live and is_kind(entry, SUMMARY)]
+    if not summaries:
         return live
-    after = history[last:]
-    return history[:last] + [entry for entry in after if not entry.live] + [entry for entry in after if entry.live]
+    before, after = history[: summaries[-1]], history[summaries[-1] :]
+    return before + [entry for entry in after if not entry.live] + [entry for entry in after if entry.live]
 
 
 def pointer(conversation: Conversation, ref: int) -> str:

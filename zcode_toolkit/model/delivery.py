@@ -7,7 +7,7 @@ from copy import copy
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from zcode_toolkit.model import marks as session_marks
+from zcode_toolkit.model import marks
 from zcode_toolkit.model.budget import fit, tokens
 from zcode_toolkit.model.compare import lone_children, paired_children, side
 from zcode_toolkit.model.conversation import (
@@ -27,7 +27,7 @@ from zcode_toolkit.model.conversation import (
     steps,
     tip,
 )
-from zcode_toolkit.model.marks import APPEND, NEW, Batch, digest
+from zcode_toolkit.model.marks import APPEND, NEW, NO_TIP, Batch, digest
 from zcode_toolkit.model.report import Report
 
 _REQUEST_OVERHEAD = 30_000  # Tokens of system prompt and tool schemas that a real count may add to our estimate.
@@ -49,15 +49,16 @@ class Delivery:
     cwd: str
     batch: Batch
     entries: list[Entry]  # The target as it should end up.
-    base: Conversation | None = None  # The target as it is, if it exists.
+    existing: Conversation | None = None  # The target as it is, if it exists.
     children: list[Delivery] = field(default_factory=list)
-    twin: bool = True  # False if `base` is another conversation, whose todos and goal are its own.
+    same_conversation: bool = True  # False if `existing` is another one, whose todos and goal are its own.
     keep_usage: bool = False
     first_prompt: str = ""  # To leave queued, so that the target starts work when resumed.
 
     @cached_property
     def present(self) -> set[str]:
-        return {entry.key for entry in self.base.entries} if self.base else set()
+        """The keys that the target already has."""
+        return {entry.key for entry in self.existing.entries} if self.existing else set()
 
     @cached_property
     def new(self) -> list[Entry]:
@@ -77,10 +78,10 @@ class Delivery:
 
     def _newer(self, state: str) -> Conversation:
         """Either side may have set its todos or its goal with no message to show for it, so the later one holds."""
-        if self.base is None:
+        if self.existing is None:
             return self.source
-        changed = self.source.state_times.get(state, -1) > self.base.state_times.get(state, -1)
-        return self.source if changed and self.twin else self.base
+        changed = self.source.state_times.get(state, -1) > self.existing.state_times.get(state, -1)
+        return self.source if changed and self.same_conversation else self.existing
 
     @property
     def todos(self) -> list[Todo]:
@@ -91,9 +92,15 @@ class Delivery:
         return self._newer("goal").goal
 
     def mark(self, entry: Entry) -> str:
-        flags = session_marks.LOCAL * entry.local + session_marks.REMINDER * is_kind(entry, REMINDER)
-        carried = entry.amends or (progress(entry) if isinstance(entry, Step) and entry.unfinished else "")
-        return f"{self.batch_text}.{entry.key}.{flags}.{carried}"
+        flags = ""
+        if entry.local:
+            flags += marks.LOCAL
+        if is_kind(entry, REMINDER):
+            flags += marks.REMINDER
+        how_far = entry.amends
+        if not how_far and isinstance(entry, Step) and entry.unfinished:
+            how_far = progress(entry)
+        return self.batch.mark(entry.key, flags, how_far)
 
     def family(self) -> Iterator[Delivery]:
         yield self
@@ -115,50 +122,72 @@ class Planner:
         source: Conversation,
         target_id: str,
         cwd: str,
-        base: Conversation | None = None,
-        twin: bool = True,
+        existing: Conversation | None = None,
+        same_conversation: bool = True,
         replaced: Conversation | None = None,
     ) -> Delivery:
-        """Uses `source` up. `base` is the session to add to, and `twin` says whether it holds this same conversation.
+        """Uses `source` up. `existing` is the session to add to, which is its twin if `same_conversation`.
 
         `replaced` has the subagents that outlive a session that is being overwritten.
         """
         end = tip(source.entries)
-        batch = Batch(
-            APPEND if base else self.action,
-            self.stamp,
-            digest(target_id),
-            digest(source.id),
-            end.value if end else "0" * 16,
-        )
-        incoming, synced = source.entries, -1
-        if base:
-            ahead = side(source, base)
-            incoming, synced = ahead.late + ahead.fresh if ahead.has_news else [], ahead.synced
+        action = APPEND if existing else self.action
+        batch = Batch(action, self.stamp, digest(target_id), digest(source.id), end.value if end else NO_TIP)
+        incoming = self._incoming(source, existing)
+        incoming = self._chosen(incoming, joins_other_history=existing is not None and not same_conversation)
+        entries = _joined(source, existing, incoming) if existing else incoming
+        delivery = Delivery(source, target_id, cwd, batch, entries, existing, same_conversation=same_conversation)
+        was_cut = bool(incoming) and self._fit(delivery)
+        delivery.keep_usage = not was_cut and _usage_holds(delivery)
+        if not delivery.keep_usage:
+            self.report.count("usage-dropped", times=sum(step.usage is not None for step in steps(delivery.new)))
+        self._plan_children(delivery, replaced)
+        return delivery
+
+    def _incoming(self, source: Conversation, existing: Conversation | None) -> list[Entry]:
+        """What the target lacks. What the reader left out of that stretch is counted."""
+        incoming = source.entries
+        synced = -1
+        if existing:
+            ahead = side(source, existing)
+            incoming = ahead.late + ahead.fresh if ahead.has_news else []
+            synced = ahead.synced
             self.report.count("late-result", times=len(messages(ahead.late, NOTE)))
         if incoming:
             for ref, code in source.changes:
                 if ref > synced:
                     self.report.count(code)
             self.report.warnings += source.warnings
-        incoming = self._chosen(incoming, bool(base) and not twin)
-        delivery = Delivery(source, target_id, cwd, batch, _merged(source, base, incoming) if base else incoming, base)
-        delivery.twin = twin
-        cuts = self._cuts()
-        if (budget := self.options.budget) is not None and incoming:
-            fit(delivery.entries, delivery.present, budget, lambda old: self.brief(source, old, budget), self.report)
-        delivery.keep_usage = self._cuts() == cuts and _usage_holds(delivery)
-        if not delivery.keep_usage:
-            self.report.count("usage-dropped", times=sum(step.usage is not None for step in steps(delivery.new)))
-        lone = lone_children(source, base) if base and twin else []
-        for child, other in paired_children(source, base or replaced):
-            if other or child in lone or (child.entries and delivery.new):
-                child_id = other.id if other else self.child_id(f"{target_id}/{child.id}")
-                planned = self.plan(child, child_id, other.cwd if other else cwd, other)
-                delivery.children += [planned] if other or planned.new else []
+        return incoming
+
+    def _fit(self, delivery: Delivery) -> bool:
+        """Bring the delivery within the budget. Returns whether anything was shortened or folded."""
+        budget = self.options.budget
+        if budget is None:
+            return False
+        before = self._cuts()
+        fit(
+            delivery.entries,
+            delivery.present,
+            budget,
+            lambda old: self.brief(delivery.source, old, budget),
+            self.report,
+        )
+        return self._cuts() != before
+
+    def _plan_children(self, delivery: Delivery, replaced: Conversation | None) -> None:
+        source, existing = delivery.source, delivery.existing
+        # A subagent can start work while its parent rests, so it may be the only news.
+        lone = lone_children(source, existing) if existing and delivery.same_conversation else []
+        for child, twin in paired_children(source, existing or replaced):
+            if twin:
+                delivery.children.append(self.plan(child, twin.id, twin.cwd, twin))
+            elif child in lone or (child.entries and delivery.new):
+                planned = self.plan(child, self.child_id(f"{delivery.target_id}/{child.id}"), delivery.cwd)
+                if planned.new:
+                    delivery.children.append(planned)
             elif delivery.new:
                 self.report.count("child-not-moved")
-        return delivery
 
     def _cuts(self) -> int:
         return sum(self.report.counts[code] for code in ("shortened-result", "shortened-argument", "folded"))
@@ -182,27 +211,45 @@ class Planner:
         return chosen
 
 
-def _merged(source: Conversation, base: Conversation, incoming: list[Entry]) -> list[Entry]:
-    """The target's entries and the new ones. A new summary goes in front of the tail that it leaves live."""
-    existing = [copy(entry) for entry in base.entries]
-    cut = max((at for at, entry in enumerate(incoming) if entry.live and is_kind(entry, SUMMARY)), default=None)
-    if cut is None:
+def _joined(source: Conversation, existing: Conversation, incoming: list[Entry]) -> list[Entry]:
+    """The target's entries and the new ones, in reading order.
+
+    Say the target has A B. The source then replaced A by the summary S, and went on with C. The result is A S B C
+    with A no longer live: a new summary goes in front of the tail that it keeps.
+    """
+    held = [copy(entry) for entry in existing.entries]
+    summaries = [at for at, entry in enumerate(incoming) if entry.live and is_kind(entry, SUMMARY)]
+    if not summaries:
         for entry in incoming:
             entry.live = True  # Nothing arrives that could hide it.
-        return existing + incoming
+        return held + incoming
+    summary = incoming[summaries[-1]]
+    before, after = incoming[: summaries[-1]], incoming[summaries[-1] + 1 :]
+    front, tail = _split_at_summary(held, source, summary)
+    hides_nothing = all(entry.live for entry in incoming) and sum(entry.live for entry in held) == len(existing.live)
+    if hides_nothing:  # Neither store can put a message in front of others without replacing some.
+        return held + incoming
+    late = [entry for entry in before if entry.live and entry.amends]  # They complete a step of the tail.
+    earlier = [entry for entry in before if entry not in late]
+    return [*front, *earlier, summary, *tail, *late, *after]
+
+
+def _split_at_summary(held: list[Entry], source: Conversation, summary: Entry) -> tuple[list[Entry], list[Entry]]:
+    """Hide what the source's summary replaced. Returns the entries that stand before it, and the tail that it keeps."""
     in_source = {entry.key: (at, entry.live) for at, entry in enumerate(source.entries)}
-    summary_at = in_source[incoming[cut].key][0]
+    summary_at, _ = in_source[summary.key]
     front: list[Entry] = []
     tail: list[Entry] = []
-    at, live = 0, False
-    for entry in existing:
-        at, live = in_source.get(entry.key, (at, live))  # What only the target has shares the fate of what it follows.
-        entry.live = entry.live and live
-        (tail if entry.live and at > summary_at and not is_kind(entry, SUMMARY) else front).append(entry)
-    if all(entry.live for entry in incoming) and sum(entry.live for entry in existing) == len(base.live):
-        return existing + incoming  # It replaces nothing, and neither store can put a message in front of others.
-    late = [entry for entry in incoming[:cut] if entry.live and entry.amends]
-    return front + [entry for entry in incoming[: cut + 1] if entry not in late] + tail + late + incoming[cut + 1 :]
+    at, live_in_source = 0, False
+    for entry in held:
+        if entry.key in in_source:  # What only the target has shares the fate of what it follows.
+            at, live_in_source = in_source[entry.key]
+        entry.live = entry.live and live_in_source
+        if entry.live and at > summary_at and not is_kind(entry, SUMMARY):
+            tail.append(entry)
+        else:
+            front.append(entry)
+    return front, tail
 
 
 def _usage_holds(delivery: Delivery) -> bool:

@@ -13,6 +13,7 @@ from zcode_toolkit.base.errors import ToolError
 PREFIX = "zt1."
 NEW, APPEND, HANDOFF = "n", "a", "h"
 LOCAL, REMINDER = "L", "R"
+NO_TIP = "0" * 16  # `through`, where the source held no conversation.
 
 _BATCH = re.compile(r"zt1\.([nah])([0-9]{1,15})\.([0-9a-f]{16})\.([0-9a-f]{16})\.([0-9a-f]{16})")
 _LATER_FORMAT = re.compile(r"zt[2-9]\.[a-z][0-9]+\.")
@@ -33,21 +34,48 @@ class Batch(NamedTuple):
     action: str
     stamp: int
     owner: str  # Digest of the session written to. A fork copies marks, and is told apart by this.
-    peer: str  # Digest of the session read from.
-    through: str  # The peer's tip when it was read.
+    source: str  # Digest of the session read from.
+    through: str  # The source's tip when it was read.
 
     def text(self) -> str:
-        return f"{PREFIX}{self.action}{self.stamp}.{self.owner}.{self.peer}.{self.through}"
+        """What every mark of this write begins with."""
+        return f"{PREFIX}{self.action}{self.stamp}.{self.owner}.{self.source}.{self.through}"
 
     def mark(self, key: str, flags: str = "", progress: str = "") -> str:
         return f"{self.text()}.{key}.{flags}.{progress}"
+
+    def came_from(self, session_id: str) -> bool:
+        return self.source == digest(session_id)
+
+
+class StepProgress(NamedTuple):
+    """How far a step had got when it was carried.
+
+    A reply of 12 characters whose second of two calls was still running is `<key>-12-2-2`.
+    """
+
+    key: str
+    characters: int
+    calls: int
+    unanswered: int  # A bit for each call, the first call's lowest.
+
+    def text(self) -> str:
+        return f"{self.key}-{self.characters}-{self.calls}-{self.unanswered:x}"
+
+    @classmethod
+    def parse(cls, text: str) -> StepProgress:
+        key, characters, calls, unanswered = text.split("-")
+        return cls(key, int(characters), int(calls), int(unanswered, 16))
+
+    def was_waiting(self, call_index: int) -> bool:
+        return bool(self.unanswered & (1 << call_index))
 
 
 class Mark(NamedTuple):
     batch: Batch
     key: str
     flags: str
-    progress: str  # How much of an unfinished step had been carried; see `session_model.progress`.
+    progress: str  # A `StepProgress` as text, if the step was unfinished.
 
 
 @lru_cache(maxsize=256)
@@ -63,7 +91,10 @@ def parse_mark(value: Any) -> Mark | None:
         raise ToolError("A newer zcode-tool wrote this session. Upgrade zcode-tool, then run the command again.")
     head, *rest = value.rsplit(".", 3)
     batch = _parse_batch(head)
-    return Mark(batch, *rest) if batch and rest[0].isalnum() and _PROGRESS.fullmatch(rest[2]) else None
+    if batch is None:
+        return None
+    key, flags, progress = rest
+    return Mark(batch, key, flags, progress) if key.isalnum() and _PROGRESS.fullmatch(progress) else None
 
 
 def own_batch(value: Any, session_id: str) -> Batch | None:

@@ -58,7 +58,7 @@ class Stores(ExitStack):
         for session in self._sessions.values():
             origin = self.database.origin(session.id)
             if origin and origin.action == NEW:
-                found.setdefault(origin.peer, []).append((origin, session))
+                found.setdefault(origin.source, []).append((origin, session))
         return found
 
     @cached_property
@@ -72,8 +72,8 @@ class Stores(ExitStack):
         links = []
         for stored in self.dsh.all:
             origin = stored.origin
-            if origin and origin.action == NEW and origin.peer in self._sessions:
-                links.append(Link(origin.stamp, self._sessions[origin.peer], stored))
+            if origin and origin.action == NEW and origin.source in self._sessions:
+                links.append(Link(origin.stamp, self._sessions[origin.source], stored))
             links += [Link(batch.stamp, session, stored) for batch, session in self._imports.get(digest(stored.id), ())]
         links.sort(key=lambda link: link.stamp)
         return {key: link for link in links for key in ((ZCODE, link.zcode.id), (DSH, link.dsh.id))}
@@ -114,10 +114,10 @@ class Stores(ExitStack):
         ours, theirs = self.database.tip(link.zcode), stored_tip(link.dsh)
         if not (ours and theirs):
             return ""
-        received, sent = ours.peer == digest(link.dsh.id), theirs.peer == digest(link.zcode.id)
+        received, sent = ours.copied_from == digest(link.dsh.id), theirs.copied_from == digest(link.zcode.id)
         if ours.value == theirs.value and not (link.zcode.rewound and received):
             return IN_STEP
-        from_elsewhere = (ours.peer and not received) or (theirs.peer and not sent)
+        from_elsewhere = (ours.copied_from and not received) or (theirs.copied_from and not sent)
         if link.zcode.rewound or from_elsewhere or (received and sent):
             return ""
         if received or sent:
@@ -129,7 +129,7 @@ class Stores(ExitStack):
         if into_dsh and into_dsh.through == ours.value:
             return BEHIND
         pair = digest(link.zcode.id), digest(link.dsh.id)
-        return DIVERGED if all(batch.peer in pair for batch in (into_zcode, into_dsh) if batch) else ""
+        return DIVERGED if all(batch.source in pair for batch in (into_zcode, into_dsh) if batch) else ""
 
     def status(self, client: str, session_id: str) -> str:
         """For a list, which one unreadable twin must not stop."""

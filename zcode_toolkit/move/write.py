@@ -97,10 +97,10 @@ def fold_summary(source: Conversation, entries: list[Entry], budget: int) -> str
 
 def _outcome(client: str, delivery: Delivery, path: Path, report: Report) -> Outcome:
     changed = [member for member in delivery.family() if member.new]
-    if not (changed or delivery.base):
+    if not (changed or delivery.existing):
         raise Empty(f"{delivery.source.id} holds no conversation yet, so there is nothing to move.")
-    action = CREATED if not delivery.base else APPENDED if changed else UNCHANGED
-    title, children = (delivery.base or delivery.source).title, sum(member is not delivery for member in changed)
+    action = CREATED if not delivery.existing else APPENDED if changed else UNCHANGED
+    title, children = (delivery.existing or delivery.source).title, sum(member is not delivery for member in changed)
     outcome = Outcome(
         action, client, delivery.source.id, delivery.target_id, title, delivery.cwd, shown(path), report=report
     )
@@ -176,7 +176,7 @@ def write_dsh(stores: Stores, source: Conversation, request: Request, base: Conv
 def _dsh_id(stores: Stores, source: Conversation, request: Request, cwd: str) -> str:
     store, wanted = stores.dsh, request.out_id
     if not wanted and request.overwrite and (link := stores.link(ZCODE, source.id)):
-        if not (link.dsh.origin and link.dsh.origin.peer == digest(source.id)):
+        if not (link.dsh.origin and link.dsh.origin.source == digest(source.id)):
             raise ToolError(f"{link.dsh.id} is the original of this session, not an export. Use `sync`, or --copy.")
         wanted = link.dsh.id
     if not wanted:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from zcode_common import METADATA_KEY, Store, artifact_uri
 from zcode_map import CallIds, translate
+from zcode_read import stored_rows
 from zcode_toolkit.base.errors import MAX_LINE, TooLarge, ToolError, size_text
 from zcode_toolkit.base.files import shown
 from zcode_toolkit.base.jsonio import Json, dumps
@@ -91,10 +92,10 @@ class RowBuilder:
             self._model = {"modelSelection": selection, "model": old_spelling}
         self._selection = selection
         self._path = {"cwd": delivery.cwd, "root": delivery.cwd}
-        base = delivery.base
-        self._call_ids = CallIds({call.id for call in calls(base.entries)} if base else set(), report)
-        self._chain: list[Row] = list(base.stored.rows) if base else []
-        self._revert: Json = base.stored.revert if base else {}
+        existing = delivery.existing
+        self._call_ids = CallIds({call.id for call in calls(existing.entries)} if existing else set(), report)
+        self._chain: list[Row] = list(stored_rows(existing).rows) if existing else []
+        self._revert: Json = stored_rows(existing).revert if existing else {}
         self._row_of = {entry.key: row for row in self._chain for entry in row.entries}
         self._parent = next((row.id for row in reversed(active(self._chain, self._revert)) if row.user), "")
         self._suffix = digest(f"{delivery.target_id} {len(self._chain)}")
@@ -179,7 +180,7 @@ class RowBuilder:
             part["metadata"] = {
                 "compactLeadingMessageIds": [*{self._row_of[kept.key].id: None for kept in self._front}]
             }
-        later = self._delivery.entries[at + 1 :] if entry.live and self._delivery.base else []
+        later = self._delivery.entries[at + 1 :] if entry.live and self._delivery.existing else []
         tail = [self._row_of[kept.key] for kept in later if kept.live and kept.key in self._delivery.present]
         if tail:
             boundary["preservedSegment"] = {

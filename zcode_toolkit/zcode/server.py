@@ -15,7 +15,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from zcode_read import Database, Session
+from zcode_read import Database, Session, stored_rows
 from zcode_toolkit.base.errors import MIB, MISSHAPEN, ToolError, size_text
 from zcode_toolkit.base.jsonio import Json, dumps, loads, mend_surrogates, object_or_empty, text_or
 from zcode_toolkit.base.node import require_node
@@ -135,7 +135,7 @@ def rewound_ids(database: Database, session: Session) -> set[str]:
     """A snapshot still holds these: it knows only the older kind of rewind record, which has `createdMessageID`."""
     if session.rewound:
         with suppress(ToolError):  # `verify` names the damage.
-            stored = database.read(session, children=False).stored
+            stored = stored_rows(database.read(session, children=False))
             return {row.id for row in stored.rows} - {row.id for row in branch(stored.rows, stored.revert)}
     return set()
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from zcode_common import ARTIFACT_SCHEME, METADATA_KEY, Artifacts, Store, columns, insert, quoted, read_only, row_json
 from zcode_migrate import STATE_TABLES, Safety, Writing, history_prefix, writing
-from zcode_read import Database, Session
+from zcode_read import Database, Session, stored_rows
 from zcode_toolkit.base.errors import MISSHAPEN, ToolError
 from zcode_toolkit.base.jsonio import Json, object_or_empty, text_or, whole
 from zcode_toolkit.model.conversation import is_news
@@ -51,7 +51,7 @@ def _continued(database: Database, session: Session, after: int) -> bool:
         conversation = database.read(session, children=False)
     except ToolError:
         return True
-    later = [entry for row in conversation.stored.rows[after:] for entry in row.entries]
+    later = [entry for row in stored_rows(conversation).rows[after:] for entry in row.entries]
     return any(map(is_news, later)) or any(code == "queued-prompt" for _, code in conversation.changes)
 
 
@@ -184,7 +184,11 @@ def _differs(now: Database, then: Database, session: Session) -> bool:
     """Whether a session has conversation that is neither in the snapshot nor ours, be it only a late result."""
     try:
         conversation = now.read(session, children=False)
-        news = [row.id for row in conversation.stored.rows if any(is_news(one) and not one.mark for one in row.entries)]
+        news = [
+            row.id
+            for row in stored_rows(conversation).rows
+            if any(is_news(one) and not one.mark for one in row.entries)
+        ]
         changed = any(now.parts(session.id, name) != then.parts(session.id, name) for name in news)
     except (ToolError, ValueError):
         return True

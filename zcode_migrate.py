@@ -5,20 +5,21 @@ from __future__ import annotations
 import sqlite3
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
 from zcode_common import Store, columns, insert, project_id, slug, transaction
 from zcode_read import stored_rows
 from zcode_toolkit.base.errors import MISSHAPEN, ToolError
-from zcode_toolkit.base.files import UNFINISHED, Progress, one_writer, publish, remove_empty
+from zcode_toolkit.base.files import UNFINISHED, one_writer, publish, remove_empty
 from zcode_toolkit.base.jsonio import Json, dumps, loads, mend_surrogates, text_or
 from zcode_toolkit.model.conversation import PROMPT, Conversation, Entry, Goal, entry_text, messages
 from zcode_toolkit.model.delivery import Delivery
 from zcode_toolkit.model.marks import Batch
 from zcode_toolkit.model.names import derived_id
 from zcode_toolkit.model.report import Report
+from zcode_toolkit.model.request import Safety
 from zcode_toolkit.zcode import snapshot as zcode_snapshot
 from zcode_toolkit.zcode.rows import RowBuilder
 from zcode_toolkit.zcode.selection import ENTRY_TYPE, Selection
@@ -28,18 +29,6 @@ STATE_TABLES = ("todo", "session_target")
 _SEARCHABLE = 200_000  # Characters of conversation in the desktop's search index.
 _PENDING = "pending.zcode-tool"
 _ROWS_AT_ONCE = 200
-
-
-@dataclass
-class Safety:
-    """The guards around the writes of one command."""
-
-    force: bool = False
-    backup: bool = True
-    keep_backups: int = 5
-    progress: Progress = field(default=lambda label, done, total: None)
-    snapshot: Path | None = None
-    pruned: list[Path] = field(default_factory=list)
 
 
 @dataclass

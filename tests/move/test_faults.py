@@ -66,9 +66,7 @@ def scenario(world, name):
 def sessions(world):
     """Every listed session, whole, with the bytes of its attachments."""
     with Stores(str(world.db), str(world.root)) as stores:
-        names = [one.id for one in stores.database.sessions.values() if one.listed] + [
-            one.id for one in stores.dsh.children("")
-        ]
+        names = [one.id for client in stores.clients for one in client.list() if one.listed]
     return {name: shape(world.read(name)) for name in names}
 
 
@@ -226,10 +224,10 @@ def test_a_source_that_grows_while_it_is_read_gives_a_consistent_start(world):
         file.write(pack(lines_of(rows[6:])))
     assert len(list(lines)) == 5
     with Stores(str(world.db)) as stores:
-        session = stores.database.find("sess_own")
+        session = stores.zcode.find("sess_own")
         with world.session("sess_own") as writer:
             writer.prompt("too late")
-        assert len(stores.database.read(session).entries) == 4
+        assert len(stores.read(session).entries) == 4
 
 
 @pytest.mark.parametrize("step", ["prepare", "apply"])

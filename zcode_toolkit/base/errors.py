@@ -37,5 +37,15 @@ class TooLarge(ToolError):
         )
 
 
+class Continued(ToolError):
+    """An undo would take later work with it."""
+
+    def __init__(self, session_id: str) -> None:
+        super().__init__(
+            f"{session_id} was continued after zcode-tool wrote it, and undoing would remove that work too. "
+            "Nothing was changed. Pass --force to undo it anyway; a copy is kept first."
+        )
+
+
 def size_text(size: int) -> str:
     return f"{size / MIB:,.0f} MiB" if size >= MIB else f"{size:,} bytes"

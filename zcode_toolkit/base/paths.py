@@ -64,3 +64,7 @@ def file_leaf(name: str) -> str:
     if re.fullmatch(r"(con|prn|aux|nul|com[1-9]|lpt[1-9]) *(\..*)?", leaf, re.I):
         leaf = "_" + leaf
     return leaf.encode()[:255].decode(errors="ignore").rstrip(". ") or "file"
+
+
+def in_workspace(wanted: str | None, *directories: str) -> bool:
+    return not wanted or workspace_key(typed_path(wanted)) in map(workspace_key, directories)

@@ -136,9 +136,12 @@ def _add_shared(parser: argparse.ArgumentParser) -> None:
 def _command(
     parent: Any, name: str, run: str, text: str, subject: tuple[str, str] | None = None, options: str = "", **own: Any
 ) -> None:
-    """`subject` ends in ? if it is optional. Options joined by | exclude each other. `own` rewords an option."""
+    """`run` is module:function in this room, imported only if it is chosen. `subject` ends in ? if it is optional.
+
+    Options joined by | exclude each other. `own` rewords an option.
+    """
     parser = parent.add_parser(name, help=text, description=text, allow_abbrev=False)
-    parser.set_defaults(run=run, parser=parser)
+    parser.set_defaults(run=f"zcode_toolkit.cli.{run}", parser=parser)
     if subject:
         shown = subject[0].rstrip("?")
         parser.add_argument(
@@ -165,7 +168,7 @@ def _zcode2dsh(group: Any) -> None:
     _command(
         group,
         "list",
-        "zcode_toolkit.cli.lists:zcode_sessions",
+        "lists:zcode_sessions",
         "list ZCode's sessions",
         None,
         "--limit --cwd",
@@ -174,20 +177,18 @@ def _zcode2dsh(group: Any) -> None:
     _command(
         group,
         "inspect",
-        "zcode_toolkit.cli.export:inspect",
+        "inspect:zcode_session",
         "show a session, and what an export would change",
         session,
         f"{shaping} --map-cwd",
     )
     options = f"{shaping} --compression --out-dir {_BULK} --commit"
-    _command(
-        group, "export", "zcode_toolkit.cli.export:export", "copy a session into DSH", ("SESSION?", _NAME), options
-    )
+    _command(group, "export", "copy:export", "copy a session into DSH", ("SESSION?", _NAME), options)
     subject = ("SESSION|FILE", "a DSH session or log, or the ZCode session that it was exported from")
     _command(
         group,
         "verify",
-        "zcode_toolkit.cli.export:verify",
+        "verify:dsh_log",
         "check a DSH log by the loader's rules",
         subject,
         "--harness-check",
@@ -196,7 +197,7 @@ def _zcode2dsh(group: Any) -> None:
     _command(
         group,
         "rollback",
-        "zcode_toolkit.cli.rollback:from_dsh",
+        "rollback:from_dsh",
         "undo our last write into a DSH session",
         session,
         "--dry-run --force",
@@ -208,7 +209,7 @@ def _dsh2zcode(group: Any) -> None:
     _command(
         group,
         "list",
-        "zcode_toolkit.cli.lists:dsh_sessions",
+        "lists:dsh_sessions",
         "list DSH's sessions",
         None,
         "--limit --cwd",
@@ -217,7 +218,7 @@ def _dsh2zcode(group: Any) -> None:
     _command(
         group,
         "inspect",
-        "zcode_toolkit.cli.convert:inspect",
+        "inspect:dsh_session",
         "show a log's compactions and live conversation",
         ("SOURCE", _SOURCE),
         "--salvage",
@@ -230,7 +231,7 @@ def _dsh2zcode(group: Any) -> None:
     _command(
         group,
         "convert",
-        "zcode_toolkit.cli.convert:convert",
+        "copy:convert",
         "copy a session into ZCode",
         ("SOURCE?", _SOURCE),
         options,
@@ -238,25 +239,23 @@ def _dsh2zcode(group: Any) -> None:
     _command(
         group,
         "verify",
-        "zcode_toolkit.cli.convert:verify",
+        "verify:zcode_session",
         "check a ZCode session by ZCode's strict rules",
         ("SESSION", _NAME),
         "--zcode-check",
     )
     forced = {"help": "undo it even if ZCode is running, or it was continued since; a copy is then kept"}
     text, options = "undo our last write into a ZCode session", "--dry-run --force --list-backups|--purge"
-    _command(
-        group, "rollback", "zcode_toolkit.cli.rollback:from_zcode", text, ("SESSION?", _NAME), options, force=forced
-    )
+    _command(group, "rollback", "rollback:from_zcode", text, ("SESSION?", _NAME), options, force=forced)
 
 
 def _dsh(group: Any) -> None:
     root = ("ROOT?", "DSH's home or its sessions folder (default: the store)")
-    _command(group, "scan", "zcode_toolkit.cli.repair:scan", "find the damage in a store", root, "--html")
+    _command(group, "scan", "repair:scan", "find the damage in a store", root, "--html")
     _command(
         group,
         "scan-file",
-        "zcode_toolkit.cli.repair:scan_file",
+        "repair:scan_file",
         "find the damage in one log",
         ("FILE", "a log file"),
         "--html",
@@ -265,26 +264,22 @@ def _dsh(group: Any) -> None:
     _command(
         group,
         "repair",
-        "zcode_toolkit.cli.repair:repair",
+        "repair:repair",
         "mend a log without loss, keeping a backup",
         subject,
         options,
     )
     text = "copy the store and verify the copy, then repair every log that can be"
-    _command(
-        group, "safeguard", "zcode_toolkit.cli.repair:safeguard", text, root, "--backup-to --stand-in --commit --apply"
-    )
+    _command(group, "safeguard", "repair:safeguard", text, root, "--backup-to --stand-in --commit --apply")
     _command(
         group,
         "watch",
-        "zcode_toolkit.cli.watch:watch",
+        "watch:watch",
         "follow live logs, and report a bad record as it is written",
         root,
     )
     subject = ("FILE|SESSION|ROOT", "a log file, a session, or a whole store")
-    _command(
-        group, "blame", "zcode_toolkit.cli.watch:blame_command", "say whether the agent caused a sudden stop", subject
-    )
+    _command(group, "blame", "watch:blame_command", "say whether the agent caused a sudden stop", subject)
 
 
 def build(version: str, words: list[str]) -> argparse.ArgumentParser:
@@ -309,7 +304,7 @@ def build(version: str, words: list[str]) -> argparse.ArgumentParser:
     _command(
         commands,
         "sync",
-        "zcode_toolkit.cli.sync:sync",
+        "sync:sync",
         text,
         ("SESSION?", either),
         options,
@@ -326,14 +321,14 @@ def build(version: str, words: list[str]) -> argparse.ArgumentParser:
     options = f"--to --budget --cwd --out-id --out-dir --ignite --check --window {_SAFETY} --commit"
     chars = {"metavar": "CHARS", "help": "the briefing's greatest length (default: 14000)"}
     text = "start a fresh session from a briefing on a long one"
-    _command(commands, "handoff", "zcode_toolkit.cli.handoff:handoff", text, ("SESSION", either), options, budget=chars)
+    _command(commands, "handoff", "handoff:handoff", text, ("SESSION", either), options, budget=chars)
     text = "look up a message or a tool result, whole"
-    _command(commands, "recall", "zcode_toolkit.cli.handoff:recall", text, ("SESSION", either), "--seq|--search --page")
-    _command(commands, "doctor", "zcode_toolkit.cli.doctor:doctor", "check this machine's set-up")
+    _command(commands, "recall", "handoff:recall", text, ("SESSION", either), "--seq|--search --page")
+    _command(commands, "doctor", "doctor:doctor", "check this machine's set-up")
     _command(
         commands,
         "selftest",
-        "zcode_toolkit.cli.selftest:selftest",
+        "selftest:selftest",
         "make a round trip on sample stores",
         None,
         "--keep",
@@ -341,7 +336,7 @@ def build(version: str, words: list[str]) -> argparse.ArgumentParser:
     _command(
         commands,
         "acp",
-        "zcode_toolkit.cli.acp:serve",
+        "acp:serve",
         f"let an editor drive ZCode over the Agent Client Protocol. {_EXPERIMENTAL}",
     )
     return parser

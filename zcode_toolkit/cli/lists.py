@@ -7,9 +7,12 @@ from argparse import Namespace
 from zcode_toolkit.base.errors import ToolError
 from zcode_toolkit.base.jsonio import Json
 from zcode_toolkit.base.text import local_time
-from zcode_toolkit.cli.outcomes import in_workspace
 from zcode_toolkit.cli.output import show, table
-from zcode_toolkit.model.conversation import DSH, ZCODE, one_line
+from zcode_toolkit.dsh.client import stored_of
+from zcode_toolkit.model.client import Session
+from zcode_toolkit.model.conversation import one_line
+from zcode_toolkit.move import copy
+from zcode_toolkit.move.standing import status
 from zcode_toolkit.move.stores import Stores
 
 
@@ -22,42 +25,36 @@ def _show(args: Namespace, sessions: list[Json], size: str, where: object) -> in
     return 0
 
 
+def _row(stores: Stores, session: Session, **size: int) -> Json:
+    state = status(stores, session)
+    return {
+        "id": session.id,
+        **size,
+        "updated": session.updated,
+        "sync": state,
+        "title": session.title,
+        "cwd": session.cwd,
+    }
+
+
 def zcode_sessions(args: Namespace) -> int:
     with Stores(args.db, args.root) as stores:
-        database = stores.database
-        chosen = [one for one in database.sessions.values() if one.listed and in_workspace(args.cwd, one.cwd)]
-        sessions = [
-            {
-                "id": one.id,
-                "messages": database.message_count(one.id),
-                "updated": one.updated,
-                "sync": stores.status(ZCODE, one.id),
-                "title": one.title,
-                "cwd": one.cwd,
-            }
-            for one in chosen[: args.limit]
-        ]
-        return _show(args, sessions, "messages", stores.zcode)
+        database = stores.zcode.database
+        sessions = copy.chosen(stores.zcode, args.cwd)[: args.limit]
+        rows = [_row(stores, session, messages=database.message_count(session.id)) for session in sessions]
+        return _show(args, rows, "messages", stores.zcode)
 
 
 def dsh_sessions(args: Namespace) -> int:
     """Counts events, not messages: that number is in a log's last row, and the other needs all of it decoded."""
     with Stores(args.db, args.root) as stores:
-        if not stores.dsh.home.is_dir():
+        if not stores.dsh.store.home.is_dir():
             raise ToolError(f"There is no DSH store at {stores.dsh}. Start DSH once, or point --root at its home.")
-        chosen = sorted(
-            (one for one in stores.dsh.children("") if in_workspace(args.cwd, one.cwd)), key=lambda one: -one.updated
-        )
-        sessions = [
-            {
-                "id": one.id,
-                "events": one.events,
-                "updated": one.updated,
-                "sync": stores.status(DSH, one.id),
-                "title": one.title if one.header else "(unreadable: see `dsh scan`)",
-                "cwd": one.cwd,
-                "version": one.header.get("version"),
-            }
-            for one in chosen[: args.limit]
-        ]
-        return _show(args, sessions, "events", stores.dsh)
+        rows = []
+        for session in copy.chosen(stores.dsh, args.cwd)[: args.limit]:
+            stored = stored_of(session)
+            row = {**_row(stores, session, events=stored.events), "version": stored.header.get("version")}
+            if not stored.header:
+                row["title"] = "(unreadable: see `dsh scan`)"
+            rows.append(row)
+        return _show(args, rows, "events", stores.dsh)

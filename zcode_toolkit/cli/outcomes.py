@@ -2,30 +2,31 @@
 
 from __future__ import annotations
 
-import gc
 import os
 from argparse import Namespace
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
 
-from dsh_format import id_folder
-from zcode_migrate import Safety
-from zcode_toolkit.base.errors import ToolError, UsageError
+from zcode_toolkit.base.errors import UsageError
 from zcode_toolkit.base.jsonio import Json
-from zcode_toolkit.base.paths import typed_path, workspace_key
 from zcode_toolkit.base.text import counted
-from zcode_toolkit.cli.output import Progress, command, remark, show, table
+from zcode_toolkit.cli.output import Progress, command, remark, show
 from zcode_toolkit.model.budget import FIDELITY
-from zcode_toolkit.model.conversation import CLIENT_NAMES, DSH, ZCODE, one_line
+from zcode_toolkit.model.conversation import CLIENT_NAMES, DSH, ZCODE, Conversation, Entry
 from zcode_toolkit.model.delivery import Options
 from zcode_toolkit.model.report import Report
-from zcode_toolkit.move.write import APPENDED, CREATED, EXISTS, REPLACED, UNCHANGED, Empty, Outcome, Request
+from zcode_toolkit.model.request import Request, Safety
+from zcode_toolkit.move.write import APPENDED, CREATED, EXISTS, REPLACED, UNCHANGED, Outcome
 
-_WOULD = {CREATED: "create", REPLACED: "replace", APPENDED: "add to"}
-_DID = {CREATED: "Created", REPLACED: "Replaced", APPENDED: "Added to"}
-_ROLLBACKS = {DSH: "zcode2dsh", ZCODE: "dsh2zcode"}
+WOULD = {CREATED: "create", REPLACED: "replace", APPENDED: "add to"}
+DID = {CREATED: "Created", REPLACED: "Replaced", APPENDED: "Added to"}
+ROLLBACKS = {DSH: "zcode2dsh", ZCODE: "dsh2zcode"}
+
+
+def fold_summary(source: Conversation, entries: list[Entry], budget: int) -> str:
+    from zcode_toolkit.handoff import brief  # Compiling its patterns takes longer than moving a usual session.
+
+    return brief.fold_summary(source, entries, budget)
 
 
 def request_from(args: Namespace, keep_reasoning: bool, fidelity: str = "full") -> Request:
@@ -43,6 +44,7 @@ def request_from(args: Namespace, keep_reasoning: bool, fidelity: str = "full") 
         overwrite=flag("overwrite", False),
         compression=flag("compression"),
         history=not flag("no_history"),
+        summarise=fold_summary,
     )
 
 
@@ -57,17 +59,16 @@ def one_or_all(args: Namespace) -> None:
             raise UsageError(f"{spelled} is for one session, not for --all")
 
 
-def in_workspace(wanted: str | None, *directories: str) -> bool:
-    return not wanted or workspace_key(typed_path(wanted)) in map(workspace_key, directories)
-
-
 def figure_lines(figures: Json) -> Iterator[str]:
     counts = [counted(figures["turns"], "turn"), counted(figures["steps"], "step")]
     counts.append(f"{counted(figures['tool_calls'], 'tool call')} ({counted(figures['tool_errors'], 'error')})")
-    counts += [counted(figures["subagents"], "subagent")] if figures["subagents"] else []
+    if figures["subagents"]:
+        counts.append(counted(figures["subagents"], "subagent"))
     yield f"Holds:      {', '.join(counts)}"
-    older = f"; {counted(figures['compacted_messages'], 'older message')} shown but not sent"
-    yield f"Context:    about {figures['estimated_tokens']:,} tokens{older if figures['compacted_messages'] else ''}"
+    context = f"Context:    about {figures['estimated_tokens']:,} tokens"
+    if figures["compacted_messages"]:
+        context += f"; {counted(figures['compacted_messages'], 'older message')} shown but not sent"
+    yield context
 
 
 def report_lines(report: Report) -> Iterator[str]:
@@ -89,7 +90,7 @@ def outcome_lines(args: Namespace, outcome: Outcome) -> Iterator[str]:
     if outcome.action == UNCHANGED:
         yield f"{outcome.source_id} and {outcome.target_id} are in step. Nothing was written."
         return
-    verb = _DID[outcome.action] if outcome.written else f"Would {_WOULD[outcome.action]}"
+    verb = DID[outcome.action] if outcome.written else f"Would {WOULD[outcome.action]}"
     yield f"{verb} the {client} session {outcome.target_id}"
     yield from (f"Title:      {outcome.title}", f"From:       {outcome.source_id}", f"Directory:  {outcome.cwd}")
     yield f"Target:     {outcome.path}"
@@ -111,7 +112,7 @@ def closing_lines(args: Namespace, outcome: Outcome) -> Iterator[str]:
         yield f'To open it: restart DSH, and look for "{outcome.title}" {outcome.listing}'.rstrip()
     else:
         yield f"To open it: restart the ZCode desktop, or run `zcode --resume {outcome.target_id}` in its directory"
-    yield f"To undo:    {command(args, _ROLLBACKS[outcome.client], 'rollback', outcome.target_id)}"
+    yield f"To undo:    {command(args, ROLLBACKS[outcome.client], 'rollback', outcome.target_id)}"
 
 
 def tell_pruned(request: Request) -> None:
@@ -123,55 +124,3 @@ def tell(args: Namespace, request: Request, outcome: Outcome) -> int:
     tell_pruned(request)
     show(args, outcome.to_json(), outcome_lines(args, outcome))
     return 0
-
-
-class Job(NamedTuple):
-    id: str
-    title: str
-    run: Callable[[Request], Outcome]
-
-
-def run_all(args: Namespace, request: Request, jobs: Sequence[Job]) -> int:
-    """One bad session is reported, and the rest go on."""
-    results: list[Json] = []
-    rows, errors, total, progress = [("SESSION", "RESULT", "TARGET", "TITLE")], [], Report(), Progress(0)
-    ungrouped = False
-    for done, job in enumerate(jobs):
-        progress("Sessions", done, len(jobs))
-        gc.collect(1)  # Readers refer to themselves, so each finished session would stay in memory for long.
-        try:
-            outcome = job.run(replace(request, out_dir=request.out_dir and request.out_dir / id_folder(job.id)))
-        except Empty:
-            results.append({"action": "empty", "source_id": job.id})
-            rows.append((job.id, "empty", "-", one_line(job.title, 50)))
-            continue
-        except (ToolError, OSError) as error:
-            results.append(
-                {"action": "failed", "source_id": job.id, "error": str(error), **getattr(error, "details", {})}
-            )
-            rows.append((job.id, results[-1].get("status", "failed"), "-", one_line(job.title, 50)))
-            errors.append(f"{job.id}: {error}")
-            continue
-        results.append(outcome.to_json())
-        total.add(outcome.report)
-        ungrouped |= "Ungrouped" in outcome.listing
-        result = {EXISTS: "already there", UNCHANGED: "in step"}.get(outcome.action)
-        result = result or (_DID[outcome.action].lower() if outcome.written else f"would {_WOULD[outcome.action]}")
-        rows.append((job.id, result, outcome.target_id, one_line(job.title, 50)))
-    progress("Sessions", len(jobs), len(jobs))
-    tell_pruned(request)
-    written = [result for result in results if result.get("written")]
-    lines = [*table(rows), *(report_lines(total) if total.counts or total.warnings else ())] if jobs else []
-    lines.append(f"{counted(len(jobs), 'session')}: {len(written)} written, {len(errors)} failed.")
-    lines += [f"Backup: {request.safety.snapshot}"] if request.safety.snapshot else []
-    for client in sorted({result["client"] for result in written}):
-        where = " Look under Ungrouped." if ungrouped and client == DSH else ""
-        lines.append(
-            f"Restart {CLIENT_NAMES[client]} to see them.{where} To undo one: "
-            f"{command(args, _ROLLBACKS[client], 'rollback', 'TARGET')}"
-        )
-    lines += ["This was a preview. Add --commit to write."] if jobs and not request.commit else []
-    show(args, {"sessions": results, "written": len(written), "failed": len(errors)}, lines)
-    for error_text in errors:
-        remark(error_text)
-    return 1 if errors else 0

@@ -14,8 +14,8 @@ from zcode_toolkit.base.files import publish, remove_empty, stamp_text
 from zcode_toolkit.base.jsonio import Json, dumps, loads, text_or
 from zcode_toolkit.base.paths import workspace_key
 from zcode_toolkit.dsh.rules.checker import check_log
-from zcode_toolkit.dsh.store import SAFE_ID, Store
-from zcode_toolkit.model.names import derived_id
+from zcode_toolkit.dsh.store import Store
+from zcode_toolkit.model.names import SAFE_ID, derived_id
 
 _CACHE_VERSION = 7
 _REGISTRY_UNIT = {"name": "workspace", "version": 2}

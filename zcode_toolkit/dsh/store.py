@@ -19,7 +19,6 @@ from zcode_toolkit.dsh.rules.shapes import ROLES, message_of
 from zcode_toolkit.model.marks import Batch, own_batch
 from zcode_toolkit.model.names import find_session
 
-SAFE_ID = re.compile(r"[A-Za-z0-9_-]{1,120}")  # What DSH's title cache accepts.
 _OPENING = 60  # A session's first message and its first title are among this many rows.
 
 

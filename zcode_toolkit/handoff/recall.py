@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from zcode_toolkit.base.errors import ToolError
 from zcode_toolkit.base.jsonio import dumps
+from zcode_toolkit.model.client import Session
 from zcode_toolkit.model.conversation import (
     Call,
     Content,
@@ -44,16 +45,20 @@ def passages(entries: Iterable[Entry]) -> Iterator[Passage]:
     for entry in entries:
         if isinstance(entry, Message):
             yield Passage(entry.ref, entry.kind, content_text(entry.content))
-        for block in entry.blocks if isinstance(entry, Step) else ():
-            if isinstance(block, Call):
-                yield Passage(entry.ref, f"call to {block.name}", block.raw or dumps(block.arguments))
-                yield Passage(
-                    block.ref, f"{'error' if block.failed else 'result'} of {block.name}", content_text(_whole(block))
-                )
-            else:
-                yield Passage(
-                    entry.ref, *(("reasoning", block.text) if isinstance(block, Reasoning) else ("reply", block))
-                )
+        elif isinstance(entry, Step):
+            yield from _step_passages(entry)
+
+
+def _step_passages(step: Step) -> Iterator[Passage]:
+    for block in step.blocks:
+        if isinstance(block, Call):
+            outcome = "error" if block.failed else "result"
+            yield Passage(step.ref, f"call to {block.name}", block.raw or dumps(block.arguments))
+            yield Passage(block.ref, f"{outcome} of {block.name}", content_text(_whole(block)))
+        elif isinstance(block, Reasoning):
+            yield Passage(step.ref, "reasoning", block.text)
+        else:
+            yield Passage(step.ref, "reply", block)
 
 
 def at(conversation: Conversation, ref: int) -> str:
@@ -67,6 +72,21 @@ def at(conversation: Conversation, ref: int) -> str:
     return "\n\n".join(f"{pointer(conversation, ref)} {passage.kind}:\n{passage.text}" for passage in found)
 
 
+def whole_text(session: Session, conversation: Conversation, ref: int) -> str:
+    """What is at a pointer, even outside the conversation: a reminder, a rewound message, bookkeeping."""
+    if text := at(conversation, ref):
+        return text
+    found = session.client.record(session, conversation, ref)
+    if isinstance(found, int):  # A pruned copy, which stands for the result before it.
+        return whole_text(session, conversation, found)
+    return f"{pointer(conversation, ref)} not part of the conversation that is carried:\n{found}"
+
+
+def readable_until(conversation: Conversation) -> int | None:
+    """Where damage ended the reading, if it did."""
+    return next((ref for ref, code in conversation.changes if code == "salvage-lost"), None)
+
+
 def search(conversation: Conversation, text: str) -> list[Passage]:
     """Each match with the words around it, in order."""
     wanted = re.compile("|".join(map(re.escape, {text, dumps(text)[1:-1]})), re.I)  # Arguments are shown as JSON.
@@ -78,8 +98,9 @@ def search(conversation: Conversation, text: str) -> list[Passage]:
             if not match:
                 break
             start, end = max(0, match.start() - _AROUND), match.end() + _AROUND
-            snippet = "…" * bool(start) + " ".join(passage.text[start:end].split()) + "…" * (end < len(passage.text))
-            found.append(passage._replace(text=snippet))
+            before = "…" if start else ""
+            after = "…" if end < len(passage.text) else ""
+            found.append(passage._replace(text=before + " ".join(passage.text[start:end].split()) + after))
     return found
 
 

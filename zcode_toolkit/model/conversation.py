@@ -111,7 +111,7 @@ class Step(Entry):
 
 
 class StoredState:
-    """What a client's reader leaves for its own writer, which needs it in order to append. Each client has a subclass."""
+    """What a client's reader leaves for its own writer, in order to append. Each client has a subclass."""
 
 
 @dataclass(eq=False)

@@ -113,7 +113,7 @@ class Planner:
     options: Options
     report: Report
     child_id: Callable[[str], str]  # A free id in the target, from a seed.
-    brief: Callable[[Conversation, list[Entry], int], str]  # The summary of entries folded to fit a budget.
+    brief: Callable[[Conversation, list[Entry], int], str] | None  # The summary of entries folded to fit a budget.
     stamp: int
     action: str = NEW
 
@@ -165,14 +165,13 @@ class Planner:
         budget = self.options.budget
         if budget is None:
             return False
+
+        def summary_of(oldest: list[Entry]) -> str:
+            assert self.brief, "a budget needs a way to summarise"
+            return self.brief(delivery.source, oldest, budget)
+
         before = self._cuts()
-        fit(
-            delivery.entries,
-            delivery.present,
-            budget,
-            lambda old: self.brief(delivery.source, old, budget),
-            self.report,
-        )
+        fit(delivery.entries, delivery.present, budget, summary_of, self.report)
         return self._cuts() != before
 
     def _plan_children(self, delivery: Delivery, replaced: Conversation | None) -> None:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import re
 import uuid
 from collections.abc import Callable, Sequence
 from typing import Protocol, TypeVar
 
 from zcode_toolkit.base.errors import ToolError
 
+SAFE_ID = re.compile(r"[A-Za-z0-9_-]{1,120}")  # What both clients accept; DSH's title cache is the strictest.
 _NAMESPACE = uuid.UUID("7f0c2a54-6b1e-4c0e-9d53-5a3c1e8b7d21")
 
 
@@ -23,6 +25,11 @@ S = TypeVar("S", bound=Listed)
 
 class NotFound(ToolError):
     """No session has this name."""
+
+
+class NoSuchPointer(ToolError):
+    def __init__(self, session_id: str, ref: int, first: int, last: int) -> None:
+        super().__init__(f"{session_id} has nothing at {ref}; its pointers run from {first} to {last}. Try --search.")
 
 
 def find_session(name: str, sessions: Sequence[S], where: str, advice: str) -> S:

@@ -4,17 +4,13 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-from dsh_import import require_current
 from zcode_toolkit.base.errors import ToolError
 from zcode_toolkit.base.jsonio import Json
-from zcode_toolkit.dsh.source import Source, stored_source
-from zcode_toolkit.model.budget import FIDELITY
+from zcode_toolkit.model.client import Client, Session
 from zcode_toolkit.model.compare import BEHIND, DIVERGED, IN_STEP, family_standing, paired_children, side, standing
 from zcode_toolkit.model.conversation import (
     CLIENT_NAMES,
-    DSH,
     PROMPT,
-    ZCODE,
     Conversation,
     Entry,
     entry_text,
@@ -23,8 +19,11 @@ from zcode_toolkit.model.conversation import (
     one_line,
     pointer,
 )
-from zcode_toolkit.move.stores import Link, Named, Stores
-from zcode_toolkit.move.write import UNCHANGED, Outcome, Request, finish_dsh, finish_zcode, write_dsh, write_zcode
+from zcode_toolkit.model.request import Request
+from zcode_toolkit.move.pairs import Pair
+from zcode_toolkit.move.standing import standing as pair_standing
+from zcode_toolkit.move.stores import Stores
+from zcode_toolkit.move.write import UNCHANGED, Outcome, write
 
 
 @dataclass
@@ -36,27 +35,28 @@ class Choices:
     keep_reasoning: bool | None = None
     source: str | None = None  # --from
 
-    def towards(self, client: str) -> Request:
+    def towards(self, client: Client) -> Request:
         options = self.request.options
-        budget = options.budget if self.budget_given else FIDELITY["balanced"] if client == ZCODE else None
-        keep = client == DSH if self.keep_reasoning is None else self.keep_reasoning
+        budget = options.budget if self.budget_given else client.defaults.budget
+        keep = client.defaults.keep_reasoning if self.keep_reasoning is None else self.keep_reasoning
         return replace(self.request, options=replace(options, budget=budget, keep_reasoning=keep))
 
 
 class Diverged(ToolError):
-    def __init__(self, zcode: Conversation, dsh: Conversation) -> None:
-        parted = _parting(zcode, dsh)
-        lines = [f"{zcode.id} (ZCode) and {dsh.id} (DSH) have diverged, so nothing was changed."]
-        for pair in parted:
-            lines.append(f'In "{pair["title"]}" they parted after: {pair["after"]}')
-            for client in (ZCODE, DSH):
-                lines.append(f"  Only in {CLIENT_NAMES[client]}:{'' if pair[client] else ' nothing'}")
-                lines += [f"    {line}" for line in pair[client]]
+    def __init__(self, one: Conversation, other: Conversation) -> None:
+        parted = _parting(one, other)
+        both = " and ".join(f"{twin.id} ({CLIENT_NAMES[twin.client]})" for twin in (one, other))
+        lines = [f"{both} have diverged, so nothing was changed."]
+        for place in parted:
+            lines.append(f'In "{place["title"]}" they parted after: {place["after"]}')
+            for client in (one.client, other.client):
+                lines.append(f"  Only in {CLIENT_NAMES[client]}:{'' if place[client] else ' nothing'}")
+                lines += [f"    {line}" for line in place[client]]
         lines.append(
             "`sync` with --from zcode or --from dsh makes a fresh twin of that side. The other stays as it is."
         )
         super().__init__("\n".join(lines))
-        self.details = {"status": DIVERGED, "zcode": zcode.id, "dsh": dsh.id, "parted": parted}
+        self.details = {"status": DIVERGED, one.client: one.id, other.client: other.id, "parted": parted}
 
 
 def _line(conversation: Conversation, entry: Entry) -> str:
@@ -74,63 +74,67 @@ def _only_in(one: Conversation, other: Conversation) -> list[str]:
     return lines
 
 
-def _parting(zcode: Conversation, dsh: Conversation) -> list[Json]:
+def _parting(one: Conversation, other: Conversation) -> list[Json]:
     found = []
-    if standing(side(zcode, dsh), side(dsh, zcode)) != IN_STEP:
-        theirs = {entry.key for entry in dsh.entries}
-        shared = [entry for entry in zcode.entries if entry.key in theirs]
-        after = _line(zcode, max(shared, key=lambda entry: entry.ref)) if shared else "the start"
-        found.append({"title": zcode.title, "after": after, ZCODE: _only_in(zcode, dsh), DSH: _only_in(dsh, zcode)})
-    return found + [pair for child, twin in paired_children(zcode, dsh) if twin for pair in _parting(child, twin)]
+    if standing(side(one, other), side(other, one)) != IN_STEP:
+        theirs = {entry.key for entry in other.entries}
+        shared = [entry for entry in one.entries if entry.key in theirs]
+        after = _line(one, max(shared, key=lambda entry: entry.ref)) if shared else "the start"
+        only = {one.client: _only_in(one, other), other.client: _only_in(other, one)}
+        found.append({"title": one.title, "after": after, **only})
+    for child, twin in paired_children(one, other):
+        if twin:
+            found += _parting(child, twin)
+    return found
 
 
-def refuse_divergence(zcode: Conversation, dsh: Conversation) -> None:
-    if family_standing(zcode, dsh) == DIVERGED:
-        raise Diverged(zcode, dsh)
+def refuse_divergence(one: Conversation, other: Conversation) -> None:
+    if family_standing(one, other) == DIVERGED:
+        raise Diverged(one, other)
 
 
-def _fresh_twin(stores: Stores, source: Conversation, choices: Choices) -> Outcome:
-    if source.client == ZCODE:
-        return write_dsh(stores, source, choices.towards(DSH))
-    return write_zcode(stores, source, choices.towards(ZCODE))
+def _carry(stores: Stores, source: Conversation, choices: Choices, twin: Conversation | None = None) -> Outcome:
+    """Without `twin`, this makes a fresh one."""
+    client = stores.other(source.client)
+    return write(stores, client, source, choices.towards(client), twin)
 
 
-def in_step(stores: Stores, link: Link, choices: Choices) -> Outcome:
-    finish_dsh(stores, link.dsh, choices.request)
-    finish_zcode(stores, link.zcode, choices.request)
-    return Outcome(UNCHANGED, DSH, link.zcode.id, link.dsh.id, link.zcode.title, link.dsh.cwd, "")
+def in_step(pair: Pair, request: Request) -> Outcome:
+    if request.commit:
+        for session in pair.sessions:
+            session.client.finish_write(session, request.safety)
+    first, second = pair.sessions
+    return Outcome(UNCHANGED, second.client.name, first.id, second.id, first.title, second.cwd, "")
 
 
-def sync_pair(stores: Stores, link: Link, choices: Choices) -> Outcome:
-    zcode, dsh = stores.read(link.zcode), stores.read(stored_source(link.dsh))
-    found = family_standing(zcode, dsh)
+def sync_pair(stores: Stores, pair: Pair, choices: Choices) -> Outcome:
+    first, second = map(stores.read, pair.sessions)
+    found = family_standing(first, second)
     if found == IN_STEP:
-        return in_step(stores, link, choices)
+        return in_step(pair, choices.request)
     if choices.source:
-        return _fresh_twin(stores, zcode if choices.source == ZCODE else dsh, choices)
+        return _carry(stores, first if choices.source == first.client else second, choices)
     if found == DIVERGED:
-        raise Diverged(zcode, dsh)
+        raise Diverged(first, second)
     if found == BEHIND:
-        return write_zcode(stores, dsh, choices.towards(ZCODE), zcode)
-    require_current(link.dsh)
-    return write_dsh(stores, zcode, choices.towards(DSH), dsh)
+        return _carry(stores, second, choices, first)
+    return _carry(stores, first, choices, second)
 
 
-def sync(stores: Stores, named: Named, choices: Choices) -> Outcome:
-    if isinstance(named, Source):
-        stored = stores.stored(named)
-        if stored is None:
-            raise ToolError(
-                f"That log is not in {stores.dsh}, so it cannot be kept in step. Move it with `dsh2zcode convert`."
-            )
-        link = stores.link(DSH, stored.id)
-    else:
-        link = stores.link(ZCODE, named.id)
-    if link:
-        return sync_pair(stores, link, choices)
-    source = stores.read(named)
-    if choices.source not in (None, source.client):
+def sync_if_needed(stores: Stores, pair: Pair, choices: Choices) -> Outcome:
+    """For many pairs, most of which are idle. Those are told by their tips."""
+    if pair_standing(stores.pairs, pair) == IN_STEP:
+        return in_step(pair, choices.request)
+    return sync_pair(stores, pair, choices)
+
+
+def sync(stores: Stores, session: Session, choices: Choices) -> Outcome:
+    if not session.in_store:
         raise ToolError(
-            f"{source.id} has no twin in {CLIENT_NAMES[choices.source or '']} to take from. Leave out --from."
+            f"That log is not in {session.client}, so it cannot be kept in step. Move it with `dsh2zcode convert`."
         )
-    return _fresh_twin(stores, source, choices)
+    if pair := stores.pairs.of(session):
+        return sync_pair(stores, pair, choices)
+    if choices.source and choices.source != session.client.name:
+        raise ToolError(f"{session.id} has no twin in {CLIENT_NAMES[choices.source]} to take from. Leave out --from.")
+    return _carry(stores, stores.read(session), choices)

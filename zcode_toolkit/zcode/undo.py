@@ -9,12 +9,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from zcode_common import ARTIFACT_SCHEME, METADATA_KEY, Artifacts, Store, columns, insert, quoted, read_only, row_json
-from zcode_migrate import STATE_TABLES, Safety, Writing, history_prefix, writing
+from zcode_migrate import STATE_TABLES, Writing, history_prefix, writing
 from zcode_read import Database, Session, stored_rows
 from zcode_toolkit.base.errors import MISSHAPEN, ToolError
 from zcode_toolkit.base.jsonio import Json, object_or_empty, text_or, whole
 from zcode_toolkit.model.conversation import is_news
 from zcode_toolkit.model.marks import APPEND, Batch, own_batch
+from zcode_toolkit.model.request import Safety
 from zcode_toolkit.zcode import snapshot as zcode_snapshot
 from zcode_toolkit.zcode.parts import ours
 

@@ -1,0 +1,282 @@
+"""DSH behind the `Client` protocol."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import dsh_import
+from dsh_format import Damage, name_version
+from zcode_toolkit.base.errors import ToolError
+from zcode_toolkit.base.files import shown
+from zcode_toolkit.base.jsonio import Json, object_or_empty, text_or, whole
+from zcode_toolkit.dsh import lookup, loose
+from zcode_toolkit.dsh import undo as dsh_undo
+from zcode_toolkit.dsh.load import load
+from zcode_toolkit.dsh.read import log_facts
+from zcode_toolkit.dsh.source import Source, find_source, stored_source
+from zcode_toolkit.dsh.store import Store, Stored
+from zcode_toolkit.model.client import Applied, Health, Prepared, Session, UndoPlan
+from zcode_toolkit.model.conversation import DSH, Conversation, Tip
+from zcode_toolkit.model.delivery import Delivery, Options
+from zcode_toolkit.model.marks import Batch, now
+from zcode_toolkit.model.names import SAFE_ID, NoSuchPointer, NotFound, derived_id
+from zcode_toolkit.model.report import Report
+from zcode_toolkit.model.request import Request, Safety
+
+
+class DshSession:
+    """A session folder in the store."""
+
+    in_store = True
+    rewound = False
+
+    def __init__(self, client: DshClient, stored: Stored) -> None:
+        self.client = client
+        self.stored = stored
+        self.id = stored.id
+        self.cwd = stored.cwd
+        self.origin = stored.origin
+        self.listed = not stored.parent
+
+    @property
+    def title(self) -> str:
+        return self.stored.title
+
+    @property
+    def updated(self) -> int:
+        return self.stored.updated
+
+    @property
+    def path(self) -> str:
+        return shown(self.stored.path)
+
+
+class DshFile:
+    """A log or an export from outside the store, known by its header."""
+
+    in_store = False
+    rewound = False
+    listed = True
+    origin = None
+
+    def __init__(self, client: DshClient, source: Source) -> None:
+        self.client = client
+        self.source = source
+        self.path = shown(source.path or "")
+        self.title = os.path.basename(self.path)
+
+    @cached_property
+    def _header(self) -> Json:
+        try:
+            return object_or_empty(next(self.source.open().records(), None))
+        except Damage:  # Reading it names the fault.
+            return {}
+
+    @property
+    def id(self) -> str:
+        return text_or(self._header.get("id"), self.path)
+
+    @property
+    def cwd(self) -> str:
+        return text_or(self._header.get("cwd"))
+
+    @property
+    def updated(self) -> int:
+        return whole(self._header.get("createdAt"))
+
+
+def stored_of(session: Session) -> Stored:
+    assert isinstance(session, DshSession)
+    return session.stored
+
+
+def source_of(session: Session) -> Source:
+    return session.source if isinstance(session, DshFile) else stored_source(stored_of(session))
+
+
+@dataclass
+class _Prepared(Prepared):
+    store: Store
+    writes: list[dsh_import.Write]
+
+    def leave_files(self, folder: Path) -> None:
+        plain = _wants_plain(self.store, self.request)
+        writes = self.writes
+        if plain != self.store.plain:
+            writes = dsh_import.prepare(self.store, self.delivery, plain, self.request.options, Report())
+        loose.leave_logs(self.store, folder, self.delivery.target_id, writes, plain)
+
+
+def _wants_plain(store: Store, request: Request) -> bool:
+    return request.compression == "none" if request.compression else store.plain
+
+
+@dataclass
+class _UndoPlan(UndoPlan):
+    undo: dsh_undo.Undo
+
+
+class DshClient:
+    name = DSH
+    defaults = Options(keep_reasoning=True, budget=None)
+
+    def __init__(self, root: str | None) -> None:
+        self.store = Store(root)
+
+    def __str__(self) -> str:
+        return str(self.store)
+
+    @cached_property
+    def _sessions(self) -> dict[Path, DshSession]:
+        """By the log's path, since a damaged store may hold one id twice."""
+        return {stored.path: DshSession(self, stored) for stored in self.store.all}
+
+    def session_of(self, source: Source) -> Session:
+        if source.path in self._sessions:
+            return self._sessions[source.path]
+        return DshFile(self, source)
+
+    def require(self) -> None:
+        """A write makes whatever folders it needs."""
+
+    def health(self) -> Health:
+        home = self.store.home
+        if not home.is_dir():
+            raise ToolError(f"There is no DSH home at {shown(home)}. Start DSH once, or point --root at it.")
+        problems = []
+        if self._has_stray_log():
+            problems.append("A stray log stops DSH from opening any session. Run `dsh scan`.")
+        if not os.access(home, os.W_OK):
+            problems.append(f"Make {shown(home)} writable.")
+        return Health({}, problems)
+
+    def _has_stray_log(self) -> bool:
+        """One directly in a project folder, or one that is not compressed as the others are."""
+        store = self.store
+        flat = [*store.sessions.glob("*/*.jsonl"), *store.sessions.glob("*/*.jsonl.zstd")]
+        logs = [name for _, names in store.folders() for name in names if name_version(name) is not None]
+        return any(map(Path.is_file, flat)) or any(name.endswith(".zstd") == store.plain for name in logs)
+
+    def list(self) -> Sequence[Session]:
+        return [*self._sessions.values()]
+
+    def find(self, name: str) -> Session:
+        """The name may also be the path of a session folder, a log or an export."""
+        return self.session_of(find_source(name, self.store))
+
+    def children(self, session: Session) -> Sequence[Session]:
+        return [self._sessions[child.path] for child in self.store.children(session.id)]
+
+    def read(self, session: Session, children: bool = True, salvage: bool = False) -> Conversation:
+        return load(source_of(session), salvage, children)
+
+    def record(self, session: Session, conversation: Conversation, ref: int) -> str | int:
+        found = lookup.event_text(source_of(session).open(), ref)
+        if found == "":
+            raise NoSuchPointer(conversation.id, ref, 0, log_facts(conversation).events - 1)
+        return found
+
+    def tip(self, session: Session) -> Tip | None:
+        return lookup.stored_tip(stored_of(session))
+
+    def last_batch(self, session: Session, since: int = 0) -> Batch | None:
+        return lookup.last_batch(stored_of(session), since)
+
+    def new_id(self, source_id: str, cwd: str, request: Request) -> str:
+        wanted = request.out_id
+        if not wanted:
+            return derived_id("session-", f"{request.action} {source_id}", self.store.by_id.__contains__)
+        if not SAFE_ID.fullmatch(wanted):
+            raise ToolError(
+                "--out-id takes up to 120 ASCII letters, digits, - and _, because DSH sends it in an HTTP header."
+            )
+        for other in self.store.all:
+            # Windows and macOS would put two ids that differ only in case into one folder.
+            if wanted.lower() not in (other.id.lower(), other.path.parent.name.lower()):
+                continue
+            if other.path.parent != self.store.folder(cwd, wanted) or other.id != wanted:
+                raise ToolError(
+                    f"DSH already has {other.id} in {shown(other.path.parent.parent)}, and one id in two folders "
+                    "stops its sessions from being listed. Use another id: --out-id ID, or --copy."
+                )
+            if not request.overwrite:
+                raise ToolError(
+                    f"DSH already has {wanted}. Choose another --out-id, or export with --overwrite, which keeps a "
+                    "backup."
+                )
+        return wanted
+
+    def child_id(self, seed: str, cwd: str) -> str:
+        def is_taken(name: str) -> bool:
+            other = self.store.by_id.get(name)
+            if other is None:
+                return False
+            # What a killed or overwritten export of this same session left may be written over.
+            return not (other.origin and other.path == self.store.log_path(cwd, name))
+
+        return derived_id("", seed, is_taken)
+
+    def check_out_dir(self, folder: Path) -> None:
+        loose.check_folder(self.store, folder)
+
+    def prepare(self, delivery: Delivery, request: Request, report: Report) -> Prepared:
+        store = self.store
+        if _wants_plain(store, request) != store.plain and not request.out_dir:
+            raise ToolError(
+                f"DSH reads {store} as {'plain' if store.plain else 'zstd'} logs, and one of the other kind there "
+                "would stop every session from opening. Leave out --compression, or add --out-dir DIR to get such "
+                "a file."
+            )
+        if delivery.existing:
+            stored = store.by_id[delivery.target_id]
+            dsh_import.require_current(stored)
+            path = stored.path
+        else:
+            path = store.log_path(delivery.cwd, delivery.target_id)
+        writes = dsh_import.prepare(store, delivery, store.plain, request.options, report)
+        backup = None
+        if not delivery.existing and writes[-1].replaces:
+            backup = shown(dsh_import.backup_path(path, delivery.batch.stamp))
+        return _Prepared(delivery, request, report, shown(path), backup, store, writes)
+
+    def apply(self, prepared: Prepared) -> Applied:
+        assert isinstance(prepared, _Prepared)
+        delivery = prepared.delivery
+        registry = dsh_import.apply(self.store, prepared.writes, delivery.batch.stamp)
+        if delivery.existing:
+            return Applied()
+        if registry.obstacle:
+            return Applied(prepared.backup, f"under Ungrouped ({registry.obstacle})")
+        return Applied(prepared.backup, f"under {os.path.basename(delivery.cwd) or delivery.cwd}")
+
+    def finish_write(self, session: Session, safety: Safety) -> None:
+        dsh_import.finish_listing(self.store, stored_of(session), now())
+
+    def finish_undo(self, name: str, dry_run: bool) -> Sequence[str]:
+        """For a session whose log has gone already. While it has one, `plan_undo` sees what is left."""
+        try:
+            self.store.find(name)
+            return []
+        except NotFound:
+            pass
+        try:
+            undo = dsh_undo.plan(self.store, name)
+        except NotFound:
+            return []
+        if not dry_run:
+            dsh_undo.apply(undo, force=True)
+        return [removal.describe() for removal in undo.removals]
+
+    def plan_undo(self, session: Session) -> UndoPlan:
+        undo = dsh_undo.plan(self.store, session.id)
+        continued = [removal.session.id for removal in undo.removals if removal.continued]
+        return _UndoPlan([removal.describe() for removal in undo.removals], continued, undo)
+
+    def undo(self, plan: UndoPlan, safety: Safety) -> Path | None:
+        assert isinstance(plan, _UndoPlan)
+        dsh_undo.apply(plan.undo, safety.force)
+        return plan.undo.copy

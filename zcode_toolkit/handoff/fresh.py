@@ -1,0 +1,54 @@
+"""When to hand a long session over, and the fresh conversation that takes its place."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from zcode_toolkit.base.errors import ToolError
+from zcode_toolkit.handoff.brief import TooSmall, briefing
+from zcode_toolkit.model.budget import text_tokens, tokens
+from zcode_toolkit.model.conversation import SUMMARY, Conversation, Message, messages, steps
+from zcode_toolkit.model.marks import digest
+
+FULL_ENOUGH = 0.7
+_OVERHEAD = 10_000  # Tokens of system prompt and tool schemas, roughly, in either client.
+_SUFFIX = " (continued)"
+
+
+class Fullness(NamedTuple):
+    """In tokens."""
+
+    used: int
+    window: int
+    after_handoff: int
+
+    @property
+    def window_too_small(self) -> bool:
+        return self.after_handoff > self.window * FULL_ENOUGH
+
+    @property
+    def hand_over(self) -> bool:
+        return self.used >= self.window * FULL_ENOUGH and not self.window_too_small
+
+
+def fullness(source: Conversation, window: int, budget: int) -> Fullness:
+    used = tokens(source.entries) + _OVERHEAD
+    last = next((step for step in reversed(steps(source.live)) if step.usage), None)
+    if last and last.usage and all(summary.ref < last.ref for summary in messages(source.entries, SUMMARY)):
+        used = max(used, sum(last.usage))  # What the provider counted, unless a compaction came after.
+    try:
+        text = briefing(source, budget)
+    except TooSmall as error:
+        text = briefing(source, error.needed)
+    return Fullness(used, window, text_tokens(text) + _OVERHEAD)
+
+
+def successor(source: Conversation, budget: int, time: int) -> Conversation:
+    """A conversation whose one message is the briefing on `source`."""
+    if not source.entries:
+        raise ToolError(f"{source.id} holds no conversation yet, so there is nothing to hand over.")
+    text = briefing(source, budget)
+    fresh = Conversation(source.client, source.id, source.title.removesuffix(_SUFFIX) + _SUFFIX, source.cwd, time)
+    fresh.entries = [Message(digest(text), time, 0, content=[text], opens_turn=True)]
+    fresh.warnings = source.warnings
+    return fresh

@@ -1,0 +1,145 @@
+"""The one interface to a client. Code above the clients works through it, and does not ask which one it has."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+from zcode_toolkit.model.conversation import Conversation, Tip
+from zcode_toolkit.model.delivery import Delivery, Options
+from zcode_toolkit.model.marks import Batch
+from zcode_toolkit.model.report import Report
+from zcode_toolkit.model.request import Request, Safety
+
+
+class Session(Protocol):
+    """What a client knows of a session without reading all of it. It gives out one object for each."""
+
+    @property
+    def client(self) -> Client: ...
+
+    @property
+    def id(self) -> str: ...
+
+    @property
+    def title(self) -> str: ...
+
+    @property
+    def cwd(self) -> str: ...
+
+    @property
+    def updated(self) -> int: ...
+
+    @property
+    def path(self) -> str:
+        """The file that holds it."""
+
+    @property
+    def in_store(self) -> bool:
+        """False for a file from elsewhere, such as an export. That can be moved, but not kept in step."""
+
+    @property
+    def listed(self) -> bool:
+        """Whether the client's own list shows it. A subagent's session is not listed."""
+
+    @property
+    def origin(self) -> Batch | None:
+        """The write that created it, if we did."""
+
+    @property
+    def rewound(self) -> bool:
+        """Whether it has a dead branch. Its tip then says less about what its twin lacks."""
+
+
+@dataclass
+class Prepared:
+    """A delivery in one client's own form, ready to be applied. Each client has a subclass."""
+
+    delivery: Delivery
+    request: Request
+    report: Report
+    path: str  # The file that will hold the session.
+    backup: str | None  # Where the session that it replaces will be kept, if it replaces one.
+
+    def leave_files(self, folder: Path) -> None:
+        """Put into `folder` whatever would be written, if that can stand outside a store."""
+
+
+class Applied(NamedTuple):
+    backup: str | None = None
+    listing: str = ""  # Where the client's sidebar shows it.
+
+
+@dataclass
+class UndoPlan:
+    """Our last write into a session and its subagents. Each client has a subclass."""
+
+    removes: list[str]  # In words, a line for each session.
+    continued: list[str]  # The ids of those that have gone on since.
+
+
+class Health(NamedTuple):
+    """What `doctor` says of a store that can be used."""
+
+    facts: dict[str, str]
+    problems: list[str]  # Each with its remedy.
+
+
+class Client(Protocol):
+    """`str()` of a client is where its store is."""
+
+    name: str
+    defaults: Options  # What a sync into this client does unless it is told otherwise.
+
+    def require(self) -> None:
+        """Raise if a write could not make the store, and there is none."""
+
+    def health(self) -> Health:
+        """Raises if the store cannot be used."""
+
+    def list(self) -> Sequence[Session]:
+        """Every session, subagents' included. Empty if there is no store."""
+
+    def find(self, name: str) -> Session:
+        """Raises `NotFound`."""
+
+    def children(self, session: Session) -> Sequence[Session]:
+        """The subagents' sessions that move with it."""
+
+    def read(self, session: Session, children: bool = True, salvage: bool = False) -> Conversation: ...
+
+    def record(self, session: Session, conversation: Conversation, ref: int) -> str | int:
+        """Whatever is stored at a pointer, as text, or the pointer that it stands for. Raises if there is nothing."""
+
+    def tip(self, session: Session) -> Tip | None:
+        """Where a session ends, from its last records alone. None if those do not tell."""
+
+    def last_batch(self, session: Session, since: int = 0) -> Batch | None:
+        """Our last write into a session. It need not look for one from before `since`."""
+
+    def new_id(self, source_id: str, cwd: str, request: Request) -> str:
+        """The id for a new session: a free one, or `request.out_id` if that will do."""
+
+    def child_id(self, seed: str, cwd: str) -> str: ...
+
+    def check_out_dir(self, folder: Path) -> None:
+        """Raise if loose files there would harm this client."""
+
+    def prepare(self, delivery: Delivery, request: Request, report: Report) -> Prepared:
+        """Writes nothing."""
+
+    def apply(self, prepared: Prepared) -> Applied:
+        """All of it is written, or none."""
+
+    def finish_write(self, session: Session, safety: Safety) -> None:
+        """Complete what a killed write left undone. Normally there is nothing."""
+
+    def finish_undo(self, name: str, dry_run: bool) -> Sequence[str]:
+        """Complete an undo that was killed, and say what that removes. Normally there is nothing."""
+
+    def plan_undo(self, session: Session) -> UndoPlan: ...
+
+    def undo(self, plan: UndoPlan, safety: Safety) -> Path | None:
+        """Returns where a copy was kept, if one was."""

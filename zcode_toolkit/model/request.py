@@ -1,0 +1,44 @@
+"""What the user asks of a write, whichever client it goes to."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from zcode_toolkit.base.files import Progress
+from zcode_toolkit.model.conversation import Conversation, Entry
+from zcode_toolkit.model.delivery import Options
+from zcode_toolkit.model.marks import NEW
+
+Summarise = Callable[[Conversation, list[Entry], int], str]  # Takes a source, its oldest entries and a token budget.
+
+
+@dataclass
+class Safety:
+    """The guards around the writes of one command."""
+
+    force: bool = False
+    backup: bool = True
+    keep_backups: int = 5
+    progress: Progress = field(default=lambda label, done, total: None)
+    snapshot: Path | None = None
+    pruned: list[Path] = field(default_factory=list)
+
+
+@dataclass
+class Request:
+    options: Options = field(default_factory=Options)
+    safety: Safety = field(default_factory=Safety)
+    commit: bool = False
+    cwd: str | None = None
+    map_cwd: list[tuple[str, str]] = field(default_factory=list)
+    out_id: str | None = None
+    out_dir: Path | None = None
+    copy: bool = False
+    overwrite: bool = False
+    compression: str | None = None
+    history: bool = True
+    action: str = NEW
+    first_prompt: str = ""
+    summarise: Summarise | None = None  # For the turns that a budget folds away. Needed if there is a budget.

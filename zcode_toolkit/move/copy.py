@@ -1,0 +1,76 @@
+"""Copying a session into the other client: `export` and `convert`."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import replace
+from typing import NamedTuple
+
+from zcode_toolkit.base.paths import NoDirectory, in_workspace
+from zcode_toolkit.model.client import Client, Session
+from zcode_toolkit.model.compare import are_twins
+from zcode_toolkit.model.request import Request
+from zcode_toolkit.move.stores import Stores
+from zcode_toolkit.move.sync import refuse_divergence
+from zcode_toolkit.move.write import EXISTS, Outcome, write
+
+
+def chosen(client: Client, workspace: str | None = None, since: int | None = None) -> list[Session]:
+    """The sessions that a client lists, newest first."""
+    listed = [session for session in client.list() if session.listed and in_workspace(workspace, session.cwd)]
+    recent = [session for session in listed if session.updated >= (since or 0)]
+    return sorted(recent, key=lambda session: -session.updated)
+
+
+def wants_another(request: Request) -> bool:
+    only_files = request.out_dir and not request.commit
+    return bool(request.copy or request.out_id or request.overwrite or only_files)
+
+
+def already_there(source_id: str, twin: Session | None, request: Request) -> Outcome | None:
+    if twin is None or wants_another(request):
+        return None
+    if request.commit:
+        twin.client.finish_write(twin, request.safety)
+    return Outcome(EXISTS, twin.client.name, source_id, twin.id, twin.title, twin.cwd, twin.path)
+
+
+def copy(
+    stores: Stores, session: Session, request: Request, salvage: bool = False, title: str | None = None
+) -> Outcome:
+    if outcome := already_there(session.id, stores.pairs.twin(session), request):
+        return outcome
+    source = stores.read(session, salvage=salvage)
+    source.title = title or source.title
+    return write(stores, stores.other(source.client), source, request)
+
+
+def copy_into(stores: Stores, session: Session, target: Session, request: Request, salvage: bool = False) -> Outcome:
+    """Add a session to the end of another, which may be its twin."""
+    source, existing = stores.read(session, salvage=salvage), stores.read(target)
+    twins = are_twins(source, existing)
+    if twins:
+        refuse_divergence(existing, source)
+    return write(stores, target.client, source, request, existing, same_conversation=twins)
+
+
+class Inspection(NamedTuple):
+    outcome: Outcome
+    path: str | None  # Where the copy is, or would be.
+    remark: str
+
+
+def inspect(stores: Stores, session: Session, request: Request) -> Inspection:
+    """What a copy would hold and change, even if none could or would be made."""
+    client = stores.other(session.client.name)
+    source = stores.read(session)
+    try:
+        outcome = write(stores, client, source, request)
+        found = Inspection(outcome, outcome.path, "")
+    except NoDirectory as error:  # The rest does not depend on the directory, and is still worth showing.
+        anywhere = replace(request, cwd=os.getcwd(), out_id=None, overwrite=False)
+        found = Inspection(write(stores, client, source, anywhere), None, str(error))
+    if there := already_there(session.id, stores.pairs.twin(session), request):
+        remark = f"It is already there as {there.target_id}, so `export` writes nothing without --copy."
+        return Inspection(found.outcome, there.path, remark)
+    return found

@@ -1,0 +1,70 @@
+"""Which sessions are twins. That is stored nowhere but in the marks inside them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from zcode_toolkit.model.client import Client, Session
+from zcode_toolkit.model.marks import NEW, digest
+
+
+class Pair(NamedTuple):
+    """Two twins, in the order of `Stores.clients`. One was made from the other at `stamp`."""
+
+    stamp: int
+    first: Session
+    second: Session
+
+    @property
+    def sessions(self) -> tuple[Session, Session]:
+        return self.first, self.second
+
+    def side(self, client: str) -> Session:
+        return self.first if self.first.client.name == client else self.second
+
+    def twin_of(self, session: Session) -> Session:
+        return self.second if session.client is self.first.client else self.first
+
+
+class Pairs:
+    """A session can be moved more than once. The newest move, in either direction, then says which is its twin."""
+
+    def __init__(self, clients: Sequence[Client]) -> None:
+        sessions = [session for client in clients for session in client.list()]
+        by_digest = {(session.client.name, digest(session.id)): session for session in sessions}
+        copies = [(session.origin, session) for session in sessions if session.origin and session.origin.action == NEW]
+        self._newest: dict[Session, Pair] = {}
+        self._copies: dict[str, Session] = {}  # The newest copy of each source, by its digest.
+        for origin, copy in sorted(copies, key=lambda made: made[0].stamp):
+            self._copies[origin.source] = copy
+            for client in clients:
+                source = by_digest.get((client.name, origin.source))
+                if source and client is not copy.client:
+                    first, second = sorted([source, copy], key=lambda session: clients.index(session.client))
+                    self._newest[source] = self._newest[copy] = Pair(origin.stamp, first, second)
+
+    def of(self, session: Session) -> Pair | None:
+        return self._newest.get(session)
+
+    def twin(self, session: Session) -> Session | None:
+        """Also of a session from outside the store, such as one in a zip."""
+        if pair := self.of(session):
+            return pair.twin_of(session)
+        if session.in_store:
+            return None
+        namesake = next((other for other in session.client.list() if other.id == session.id), None)
+        return self.twin(namesake) if namesake else self.copy_of(session.id)
+
+    def copy_of(self, source_id: str) -> Session | None:
+        """The newest session that was made from this one, which may be gone by now."""
+        return self._copies.get(digest(source_id))
+
+    def is_current(self, pair: Pair) -> bool:
+        """Whether each is the other's twin, and neither was left behind for a newer one."""
+        return all(self.of(session) == pair for session in pair.sessions)
+
+    def current(self) -> list[Pair]:
+        """Without the pairs of subagents."""
+        pairs = dict.fromkeys(self._newest.values())
+        return [pair for pair in pairs if self.is_current(pair) and pair.first.listed and pair.second.listed]

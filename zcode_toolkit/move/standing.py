@@ -1,0 +1,98 @@
+"""How a session stands to its twin, judged from the ends of both wherever that is certain."""
+
+from __future__ import annotations
+
+from zcode_toolkit.base.errors import ToolError
+from zcode_toolkit.model.client import Session
+from zcode_toolkit.model.compare import (
+    AHEAD,
+    BEHIND,
+    DIVERGED,
+    IN_STEP,
+    NOT_MOVED,
+    UNKNOWN,
+    combined,
+    family_standing,
+    reversed_standing,
+)
+from zcode_toolkit.model.conversation import Tip
+from zcode_toolkit.model.marks import digest
+from zcode_toolkit.move.pairs import Pair, Pairs
+from zcode_toolkit.move.stores import Stores
+
+
+def status(stores: Stores, session: Session) -> str:
+    """For a list, which one unreadable twin or store must not stop."""
+    try:
+        pair = stores.pairs.of(session)
+        if pair is None:
+            return NOT_MOVED
+        found = standing(stores.pairs, pair)
+    except (ToolError, OSError):
+        return UNKNOWN
+    return found if session is pair.first else reversed_standing(found)
+
+
+def standing(pairs: Pairs, pair: Pair) -> str:
+    """Of `pair.first`, with its subagents."""
+    found = set()
+    family = [pair]
+    for member in family:
+        by_tips = _by_tips(*member.sessions)
+        children = _child_pairs(pairs, member)
+        if by_tips is None or children is None:
+            first, second = (session.client.read(session) for session in pair.sessions)
+            return family_standing(first, second)
+        found.add(by_tips)
+        family += [child for child in children if child not in family]
+    return combined(found)
+
+
+def _child_pairs(pairs: Pairs, pair: Pair) -> list[Pair] | None:
+    """None if some subagent has no twin: only reading it tells whether it has said anything."""
+    firsts, seconds = (session.client.children(session) for session in pair.sessions)
+    found = [child for child in map(pairs.of, seconds) if child]
+    return found if len(found) == len(firsts) == len(seconds) else None
+
+
+def _ends_in_copy(end: Tip, twin: Session) -> bool:
+    return end.copied_from == digest(twin.id)
+
+
+def _by_tips(one: Session, other: Session) -> str | None:
+    """None if the tips leave a doubt.
+
+    A session that ends in our copy has, as its tip, the tip that its twin had when we read it. So after a sync of
+    A B both tips are B. If the source goes on with C, its tip is C and the copy's is still B.
+    """
+    mine, theirs = one.client.tip(one), other.client.tip(other)
+    if mine is None or theirs is None:
+        return None
+    received = _ends_in_copy(mine, other)
+    sent = _ends_in_copy(theirs, one)
+    # Every message of one write names the same tip. So if the last of them were rewound, the tips would still agree.
+    if (one.rewound and received) or (other.rewound and sent):
+        return None
+    if mine.value == theirs.value:
+        return IN_STEP
+    copied_from_elsewhere = (mine.copied_from and not received) or (theirs.copied_from and not sent)
+    if one.rewound or other.rewound or copied_from_elsewhere or (received and sent):
+        return None
+    if received:
+        return BEHIND
+    if sent:
+        return AHEAD
+    return _by_last_writes(one, mine, other, theirs)
+
+
+def _by_last_writes(one: Session, mine: Tip, other: Session, theirs: Tip) -> str | None:
+    """Each ends in a message of its own. One of them has not gone on if we have carried that message already."""
+    into_one = one.client.last_batch(one)
+    if into_one and into_one.through == theirs.value:
+        return AHEAD
+    into_other = other.client.last_batch(other, since=into_one.stamp if into_one else 0)
+    if into_other and into_other.through == mine.value:
+        return BEHIND
+    if (into_one and not into_one.came_from(other.id)) or (into_other and not into_other.came_from(one.id)):
+        return None  # A third session wrote last, so these marks say nothing about the pair.
+    return DIVERGED

@@ -1,0 +1,210 @@
+"""ZCode behind the `Client` protocol."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import zcode_migrate
+import zcode_read
+from zcode_common import Store
+from zcode_read import MOVED_CHILDREN, Database, stored_rows
+from zcode_toolkit.base.errors import Continued, ToolError
+from zcode_toolkit.base.files import one_writer
+from zcode_toolkit.base.jsonio import dumps
+from zcode_toolkit.model.budget import FIDELITY
+from zcode_toolkit.model.client import Applied, Health, Prepared, Session, UndoPlan
+from zcode_toolkit.model.conversation import ZCODE, Conversation, Tip
+from zcode_toolkit.model.delivery import Delivery, Options
+from zcode_toolkit.model.marks import Batch
+from zcode_toolkit.model.names import SAFE_ID, NoSuchPointer, derived_id
+from zcode_toolkit.model.report import Report
+from zcode_toolkit.model.request import Request, Safety
+from zcode_toolkit.zcode import undo as zcode_undo
+from zcode_toolkit.zcode.parts import CHILD_PREFIX
+from zcode_toolkit.zcode.selection import Selection, choose, used_selections
+
+
+class ZCodeSession:
+    in_store = True
+
+    def __init__(self, client: ZCodeClient, row: zcode_read.Session) -> None:
+        self.client = client
+        self.row = row
+        self.id = row.id
+        self.title = row.title
+        self.cwd = row.cwd
+        self.updated = row.updated
+        self.listed = row.listed
+        self.rewound = row.rewound
+
+    @property
+    def path(self) -> str:
+        return str(self.client.store)
+
+    @cached_property
+    def origin(self) -> Batch | None:
+        return self.client.database.origin(self.id)
+
+
+def row_of(session: Session) -> zcode_read.Session:
+    assert isinstance(session, ZCodeSession)
+    return session.row
+
+
+@dataclass
+class _Prepared(Prepared):
+    selection: Selection
+    counted: bool  # The rows were built once already, and their changes are in the report.
+
+
+@dataclass
+class _UndoPlan(UndoPlan):
+    removals: list[zcode_undo.Removal]
+
+
+class ZCodeClient:
+    """The database is opened when it is first needed, and closed with `cleanup`."""
+
+    name = ZCODE
+    defaults = Options(keep_reasoning=False, budget=FIDELITY["balanced"])
+
+    def __init__(self, db: str | None, cleanup: ExitStack) -> None:
+        self._db = db
+        self._cleanup = cleanup
+
+    def __str__(self) -> str:
+        return str(self.store)
+
+    @cached_property
+    def store(self) -> Store:
+        return Store(self._db)
+
+    @cached_property
+    def database(self) -> Database:
+        return Database(self.store, self._cleanup.enter_context(self.store.reading()))
+
+    @cached_property
+    def selections(self) -> list[Selection]:
+        return used_selections(self.database)
+
+    @cached_property
+    def _sessions(self) -> dict[str, ZCodeSession]:
+        return {row.id: ZCodeSession(self, row) for row in self.database.sessions.values()}
+
+    def require(self) -> None:
+        self.store.require()
+
+    def health(self) -> Health:
+        index = str(self.store.index) if self.database.has_index else "none (only the desktop has one)"
+        folder = self.store.path.parent
+        return Health({"ZCode index": index}, [] if os.access(folder, os.W_OK) else [f"Make {folder} writable."])
+
+    def list(self) -> Sequence[Session]:
+        if not self.store.path.is_file():
+            return []
+        return [session for session in self._sessions.values() if not session.row.deleted]
+
+    def find(self, name: str) -> Session:
+        return self._sessions[self.database.find(name).id]
+
+    def children(self, session: Session) -> Sequence[Session]:
+        return [self._sessions[row.id] for row in self.database.children(session.id) if row.kind in MOVED_CHILDREN]
+
+    def read(self, session: Session, children: bool = True, salvage: bool = False) -> Conversation:
+        return self.database.read(row_of(session), children)
+
+    def record(self, session: Session, conversation: Conversation, ref: int) -> str | int:
+        rows = stored_rows(conversation).rows
+        parts = self.database.parts(session.id, rows[ref - 1].id) if 1 <= ref <= len(rows) else []
+        text = "\n".join(part["text"] if type(part.get("text")) is str else dumps(part) for part in parts)
+        if not text:
+            raise NoSuchPointer(conversation.id, ref, 1, len(rows))
+        return text
+
+    def tip(self, session: Session) -> Tip | None:
+        return self.database.tip(row_of(session))
+
+    def last_batch(self, session: Session, since: int = 0) -> Batch | None:
+        return self.database.last_batch(session.id)
+
+    def new_id(self, source_id: str, cwd: str, request: Request) -> str:
+        name = request.out_id or derived_id("sess_", f"{request.action} {source_id}", self.database.is_taken)
+        if not SAFE_ID.fullmatch(name) or self.database.is_taken(name):
+            raise ToolError(
+                f"ZCode has or had {name}, or it is not made of ASCII letters, digits, - and _. "
+                "Choose another --out-id."
+            )
+        return name
+
+    def child_id(self, seed: str, cwd: str) -> str:
+        return derived_id(f"{CHILD_PREFIX}agent_", seed, self.database.is_taken)
+
+    def check_out_dir(self, folder: Path) -> None:
+        """ZCode reads no file that its database does not name, so any folder will do."""
+
+    def prepare(self, delivery: Delivery, request: Request, report: Report) -> Prepared:
+        options = request.options
+        selection = choose(self.selections, options.provider, options.model, self.database.sequenced, report)
+        # Rows are never all held at once. `apply` builds and checks them as it writes, so only what is shown before
+        # that needs a pass of its own.
+        counted = not request.commit or request.out_dir is not None
+        if counted:
+            zcode_migrate.check(self.store, delivery, selection, report)
+        return _Prepared(delivery, request, report, str(self.store), None, selection, counted)
+
+    def apply(self, prepared: Prepared) -> Applied:
+        assert isinstance(prepared, _Prepared)
+        request = prepared.request
+        report = Report() if prepared.counted else prepared.report
+        self.database.refresh()
+        zcode_migrate.apply(self.store, prepared.delivery, prepared.selection, request.history, request.safety, report)
+        for warning in report.warnings:
+            prepared.report.warn(warning)
+        snapshot = request.safety.snapshot
+        return Applied(str(snapshot) if snapshot else None)
+
+    def finish_write(self, session: Session, safety: Safety) -> None:
+        database = self.database
+        if session.listed and session.origin and database.has_index and session.id not in database.index_rows:
+            conversation = self.read(session, children=False)
+            database.refresh()
+            zcode_migrate.finish_listing(self.store, conversation, safety)
+        else:
+            self._sweep()
+
+    def _sweep(self) -> bool:
+        if not zcode_migrate.has_leftovers(self.store):
+            return False
+        with one_writer(self.store.path.parent):
+            return zcode_migrate.sweep(self.store)
+
+    def finish_undo(self, name: str, dry_run: bool) -> Sequence[str]:
+        if not dry_run and self._sweep():
+            return ["what an interrupted command had left, and nothing else"]
+        return []
+
+    def plan_undo(self, session: Session) -> UndoPlan:
+        removals = zcode_undo.plan(self.database, row_of(session))
+        continued = [removal.session.id for removal in removals if removal.continued]
+        return _UndoPlan([removal.describe() for removal in removals], continued, removals)
+
+    def undo(self, plan: UndoPlan, safety: Safety) -> Path | None:
+        assert isinstance(plan, _UndoPlan)
+        self.database.refresh()
+        zcode_undo.apply(self.store, plan.removals, safety)
+        return safety.snapshot
+
+    def purge(self, snapshot: Path, name: str, safety: Safety, dry_run: bool) -> zcode_undo.Restore:
+        """Put one session back as a snapshot has it. Only ZCode has snapshots, so this is not in the protocol."""
+        wanted = zcode_undo.plan_restore(self.database, snapshot, name)
+        if wanted.continued and not safety.force:
+            raise Continued(wanted.sessions[0])
+        if not dry_run:
+            self.database.refresh()
+            zcode_undo.restore(self.store, wanted, safety)
+        return wanted

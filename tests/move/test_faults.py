@@ -17,7 +17,7 @@ import dsh_import
 import zcode_common
 from dsh_format import Log
 from zcode_toolkit.base.files import lock, long_path, one_writer
-from zcode_toolkit.move.stores import Stores
+from zcode_toolkit.dsh.store import Store
 from zcode_toolkit.samples.zcode import png, tool
 from zcode_toolkit.zcode import snapshot as zcode_snapshot
 
@@ -65,8 +65,9 @@ def scenario(world, name):
 
 def sessions(world):
     """Every listed session, whole, with the bytes of its attachments."""
-    with Stores(str(world.db), str(world.root)) as stores:
-        names = [one.id for client in stores.clients for one in client.list() if one.listed]
+    with world.database() as database:
+        names = [one.id for one in database.sessions.values() if one.listed]
+    names += [one.id for one in Store(world.root).children("")]
     return {name: shape(world.read(name)) for name in names}
 
 
@@ -223,11 +224,11 @@ def test_a_source_that_grows_while_it_is_read_gives_a_consistent_start(world):
     with path.open("ab") as file:
         file.write(pack(lines_of(rows[6:])))
     assert len(list(lines)) == 5
-    with Stores(str(world.db)) as stores:
-        session = stores.zcode.find("sess_own")
+    with world.database() as database:
+        session = database.find("sess_own")
         with world.session("sess_own") as writer:
             writer.prompt("too late")
-        assert len(stores.read(session).entries) == 4
+        assert len(database.read(session).entries) == 4
 
 
 @pytest.mark.parametrize("step", ["prepare", "apply"])

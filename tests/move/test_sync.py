@@ -16,23 +16,8 @@ from zcode_toolkit.samples.zcode import png, tool
 SLOW = {"command": "./deploy", "description": "Deploy"}
 
 
-def said(world, name):
-    return [text for entry in world.read(name).live if (text := entry_text(entry))]
-
-
 def statuses(world):
     return [world.ok(side, "list")[0]["sync"] for side in ("zcode2dsh", "dsh2zcode")]
-
-
-def grow(world, name, words):
-    if name.startswith("sess_"):
-        with world.session(name) as session:
-            session.prompt(words)
-            session.reply(f"re: {words}")
-    else:
-        with world.continuing(name) as script:
-            script.prompt(words)
-            script.reply(f"re: {words}")
 
 
 @pytest.fixture
@@ -53,7 +38,7 @@ def test_nothing_new_writes_nothing_and_takes_no_snapshot(world, twin):
         and world.ok("sync", "--all", "--commit")["written"] == 0
     )
     assert world.state() == before and world.snapshots() == [] and statuses(world) == ["in step"] * 2
-    grow(world, twin, "next")
+    world.grow(twin, "next")
     assert statuses(world) == ["behind", "ahead"] and world.ok("sync", "--all", "--commit")["written"] == 1
 
 
@@ -64,30 +49,30 @@ def test_lists_and_an_idle_sync_decode_no_body(world, twin, monkeypatch):
     monkeypatch.setattr(dsh_format.Log, "lines", forbidden)
     monkeypatch.setattr(zcode_read.Database, "read", forbidden)
     assert statuses(world) == ["in step"] * 2 and world.ok("sync", "--all", "--commit")["written"] == 0
-    grow(world, twin, "there")
+    world.grow(twin, "there")
     assert statuses(world) == ["behind", "ahead"]
-    grow(world, "sess_own", "here")
+    world.grow("sess_own", "here")
     assert statuses(world) == ["diverged"] * 2
 
 
 @pytest.mark.parametrize("side", ["zcode", "dsh"])
 def test_divergence_changes_nothing_until_a_side_is_chosen(world, twin, side):
-    grow(world, "sess_own", "zcode way")
-    grow(world, twin, "dsh way")
+    world.grow("sess_own", "zcode way")
+    world.grow(twin, "dsh way")
     message = world.refused("sync", twin, "--commit")
     assert all(words in message for words in ("parted after: [#2] Hello to you", "zcode way", "dsh way", "--from"))
     assert world.run("sync", "--all", "--commit").code == 1
     before, chosen = world.state(), "sess_own" if side == "zcode" else twin
     fresh = world.ok("sync", twin, "--from", side, "--commit")["target_id"]
-    assert world.state() > before and said(world, fresh)[2:] == [f"{side} way", f"re: {side} way"]
-    grow(world, fresh, "onwards")
-    assert world.ok("sync", chosen, "--commit")["target_id"] == chosen and said(world, chosen) == said(world, fresh)
+    assert world.state() > before and world.said(fresh)[2:] == [f"{side} way", f"re: {side} way"]
+    world.grow(fresh, "onwards")
+    assert world.ok("sync", chosen, "--commit")["target_id"] == chosen and world.said(chosen) == world.said(fresh)
     assert world.ok("sync", "--all", "--commit")["failed"] == 0
 
 
 @pytest.mark.parametrize("born", ["zcode", "dsh"])
 def test_rewinding_synced_turns_is_divergence(world, twin, born):
-    grow(world, "sess_own" if born == "zcode" else twin, "regretted")
+    world.grow("sess_own" if born == "zcode" else twin, "regretted")
     world.ok("sync", twin, "--commit")
     with world.session("sess_own") as session:
         session.rewind(session.messages[2])
@@ -98,7 +83,7 @@ def test_rewinding_turns_that_were_never_synced_is_not(world, twin):
     with world.session("sess_own") as session:
         session.rewind(session.prompt("regretted"))
     assert statuses(world) == ["in step"] * 2
-    grow(world, twin, "next")
+    world.grow(twin, "next")
     world.ok("sync", twin, "--commit")
     assert [item[1] for item in zcode_replay.replay(world.zcode, "sess_own")] == [
         "Hello",
@@ -125,12 +110,12 @@ def test_a_zcode_step_that_went_on_after_the_sync_is_neither_doubled_nor_lost(wo
     )
     assert statuses(world) == ["ahead", "behind"]
     assert world.ok("sync", twin, "--commit")["report"]["counts"]["late-result"] == 1
-    grow(world, twin, "thanks")
+    world.grow(twin, "thanks")
     world.ok("sync", twin, "--commit")
     assert world.ok("sync", twin, "--commit")["action"] == "unchanged"
     for name in (twin, "sess_own"):
         assert repr(shape(world.read(name))).count("deployed!") == 1 and len(calls(world.read(name).entries)) == 1
-    assert [text for text in said(world, twin) if "has since" not in text][2:] == [
+    assert [text for text in world.said(twin) if "has since" not in text][2:] == [
         "deploy",
         "Deploy",
         "ing now.",
@@ -176,7 +161,7 @@ def test_images_children_and_todos_come_along_and_a_child_can_go_on_alone(world,
     with world.session("sess_subagent_a", "Child", parent_id="sess_own", task_type="subagent_child") as child:
         child.prompt("p")
     world.ok("sync", twin, "--commit")
-    grow(world, "sess_subagent_a", "more")
+    world.grow("sess_subagent_a", "more")
     assert statuses(world) == ["ahead", "behind"] and world.ok("sync", "--all", "--commit")["written"] == 1
     assert shape(world.read(twin))[0][:3] == shape(world.read("sess_own"))[0][:3]
     assert shape(world.read(twin), False) == shape(world.read("sess_own"), False)
@@ -193,7 +178,7 @@ def test_images_children_and_todos_come_along_and_a_child_can_go_on_alone(world,
 def test_a_torn_tail_is_cut_back_and_the_title_cache_stays_true(world, twin):
     path = world.log(twin)
     path.write_bytes(path.read_bytes() + pack(b'{"type":"session/end-se')[:-6])
-    grow(world, "sess_own", "next")
+    world.grow("sess_own", "next")
     world.ok("sync", twin, "--commit")
     (cache,) = world.root.rglob(f"{twin}.json")
     assert json.loads(cache.read_text())["record"]["rows"]["title"]["seq"] == rows_of(path)[-1]["seq"]
@@ -203,9 +188,9 @@ def test_a_torn_tail_is_cut_back_and_the_title_cache_stays_true(world, twin):
 def test_a_twin_in_an_older_format_says_what_to_do(world):
     old_logs.sample(world, "session-old", 3)
     name = world.convert("session-old")
-    grow(world, name, "next")
+    world.grow(name, "next")
     assert "Open it once in DSH" in world.refused("sync", name, "--commit")
-    assert said(world, world.ok("sync", name, "--from", "zcode", "--commit")["target_id"])[-1] == "re: next"
+    assert world.said(world.ok("sync", name, "--from", "zcode", "--commit")["target_id"])[-1] == "re: next"
 
 
 def test_fidelity_holds_across_syncs_without_touching_what_is_there(world, twin):
@@ -221,19 +206,19 @@ def test_fidelity_holds_across_syncs_without_touching_what_is_there(world, twin)
     with world.continuing(twin) as script:
         script.compact("DSH's own summary", world.read(twin).entries[-2].ref)
     world.ok("sync", twin, "--commit")
-    grow(world, "sess_own", "back again")
+    world.grow("sess_own", "back again")
     world.ok("sync", twin, "--commit")
-    assert said(world, twin) == said(world, "sess_own") and said(world, twin)[:2] == ["DSH's own summary", "Task 24"]
+    assert world.said(twin) == world.said("sess_own") and world.said(twin)[:2] == ["DSH's own summary", "Task 24"]
 
 
 def test_undoing_a_sync_that_was_since_rewound_restores_the_branch(world, twin):
-    grow(world, twin, "regretted")
+    world.grow(twin, "regretted")
     world.ok("sync", twin, "--commit")
     with world.session("sess_own") as session:
         session.rewind(session.messages[2])
     assert "--force" in world.refused("dsh2zcode", "rollback", "sess_own")
     world.ok("dsh2zcode", "rollback", "sess_own", "--force")
-    grow(world, "sess_own", "later")
+    world.grow("sess_own", "later")
     assert [item[1] for item in zcode_replay.replay(world.zcode, "sess_own")][2:] == ["later", "re: later"]
 
 
@@ -250,7 +235,7 @@ def test_rewinding_the_end_of_an_import_shows_in_the_lists(world):
 def test_a_goal_and_todos_set_on_the_receiving_side_survive_a_sync_and_its_undo(world, twin):
     with world.session("sess_own") as session:
         session.todos(("Mine", "pending"))
-    grow(world, twin, "next")
+    world.grow(twin, "next")
     world.ok("sync", twin, "--commit")
     world.sql("insert into session_target values ('sess_own', 't', 'My goal', 'active', 0, 0, 1, 4000000000000)")
     world.ok("dsh2zcode", "rollback", "sess_own")
@@ -258,7 +243,7 @@ def test_a_goal_and_todos_set_on_the_receiving_side_survive_a_sync_and_its_undo(
 
 
 def test_a_rename_after_a_sync_is_not_cut_off_unasked(world, twin):
-    grow(world, "sess_own", "next")
+    world.grow("sess_own", "next")
     world.ok("sync", twin, "--commit")
     with world.continuing(twin) as script:
         script.out.time += 1000
@@ -274,21 +259,21 @@ def test_a_later_round_of_a_streaming_reply_arrives(world, twin):
     late = json.dumps({"type": "text", "text": "The answer", "blockIndex": 2})
     world.sql("insert into part values ('late', ?, 'sess_own', 1, 1, ?, 2)", step, late)
     world.ok("sync", twin, "--commit")
-    assert said(world, twin)[2:] == ["Looking", "The answer"]
+    assert world.said(twin)[2:] == ["Looking", "The answer"]
 
 
 def test_a_summary_that_replaces_nothing_is_added_at_the_end(world, twin):
     with world.session("sess_own") as session:
         session.compact("Summary", session.messages[0])
     world.ok("sync", twin, "--commit")
-    assert said(world, twin) == ["Hello", "Hello to you", "Summary"]
+    assert world.said(twin) == ["Hello", "Hello to you", "Summary"]
 
 
 def test_a_twin_whose_directory_is_gone_is_told_and_from_makes_a_usable_one(world):
     with world.script("session-a", "Far", cwd=world.cwd + "-gone") as script:
         script.prompt("hello")
     name = world.convert("session-a", "--cwd", world.cwd)
-    grow(world, name, "next")
+    world.grow(name, "next")
     assert "cannot run a turn" in world.ok("sync", name)["report"]["warnings"][0]
     fresh = world.ok("sync", name, "--from", "zcode", "--commit")
     assert fresh["cwd"] == world.cwd and world.ok("sync", "Far")["target_id"] == fresh["target_id"]
@@ -299,7 +284,7 @@ def test_a_subagent_that_was_empty_at_the_move_follows_later(world):
         pass
     twin = world.export("sess_own")
     assert statuses(world) == ["in step"] * 2
-    grow(world, "sess_subagent_a", "late")
+    world.grow("sess_subagent_a", "late")
     assert statuses(world) == ["ahead", "behind"] and world.ok("sync", "--all", "--commit")["written"] == 1
     assert entry_text(world.read(twin).children[0].entries[0]) == "late" and statuses(world) == ["in step"] * 2
 
@@ -307,12 +292,12 @@ def test_a_subagent_that_was_empty_at_the_move_follows_later(world):
 def test_overwriting_a_twin_neither_doubles_its_subagents_nor_looks_like_a_rewind(world, twin):
     with world.script("native-child", origin="subagent", parentSession=twin, delegationDepth=1) as script:
         script.prompt("help")
-    grow(world, twin, "next")
+    world.grow(twin, "next")
     assert "only in the backup" in world.ok("zcode2dsh", "export", "sess_own", "--overwrite")["report"]["warnings"][0]
     world.ok("sync", twin, "--commit")
     with world.session("sess_own") as session:
         session.compact("Summary")
     world.export("sess_own", "--overwrite", "--live-only")
     assert [child.id for child in world.read(twin).children] == ["native-child"]
-    grow(world, twin, "again")
+    world.grow(twin, "again")
     assert world.ok("sync", twin, "--commit")["action"] == "appended"

@@ -14,13 +14,16 @@ from typing import NamedTuple
 import zcode_replay
 import zstandard
 
+import zcode_common
 import zcode_tool
+from zcode_read import Database
 from zcode_toolkit.base.files import long_path, publish
+from zcode_toolkit.dsh.load import load
 from zcode_toolkit.dsh.rules.checker import image_facts
+from zcode_toolkit.dsh.source import stored_source
 from zcode_toolkit.dsh.store import Store
-from zcode_toolkit.model.conversation import Call, Media, Message, Reasoning
+from zcode_toolkit.model.conversation import Call, Media, Message, Reasoning, entry_text
 from zcode_toolkit.model.marks import now
-from zcode_toolkit.move.stores import Stores
 from zcode_toolkit.samples.dsh import DshScript
 from zcode_toolkit.samples.zcode import create_store, editing
 
@@ -101,6 +104,10 @@ def shape(conversation, calls=True):
     )
 
 
+def in_zcode(name):
+    return name.startswith("sess_")
+
+
 class World:
     def __init__(self, folder, old_layout=False):
         self.folder, self.zcode, self.root = folder, folder / "zcode", folder / "dsh"
@@ -143,6 +150,12 @@ class World:
             script.out.close_turn("completed")
         path.write_bytes(b"".join(script.out.finish()))
 
+    def grow(self, name, words):
+        """One more turn, in whichever client has the session."""
+        with self.session(name) if in_zcode(name) else self.continuing(name) as session:
+            session.prompt(words)
+            session.reply(f"re: {words}")
+
     def words(self, *words):
         return [*map(str, words), "--db", str(self.db), "--root", str(self.root)]
 
@@ -173,9 +186,21 @@ class World:
     def convert(self, name, *flags):
         return self.ok("dsh2zcode", "convert", name, "--commit", *flags)["target_id"]
 
+    @contextmanager
+    def database(self):
+        store = zcode_common.Store(str(self.db))
+        with store.reading() as db:
+            yield Database(store, db)
+
     def read(self, name):
-        with Stores(str(self.db), str(self.root)) as stores:
-            return stores.read(stores.find(name))
+        if not in_zcode(name):
+            return load(stored_source(Store(self.root).find(name)))
+        with self.database() as database:
+            return database.read(database.find(name))
+
+    def said(self, name):
+        """The texts that the model still sees."""
+        return [text for entry in self.read(name).live if (text := entry_text(entry))]
 
     def log(self, name):
         return Store(self.root).find(name).path

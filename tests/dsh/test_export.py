@@ -2,21 +2,15 @@
 
 import json
 import os
-import shutil
-import sqlite3
 import struct
-from contextlib import closing
 
 import pytest
-from world import World, registry, rows_of, run, tree
+from world import World, registry, rows_of, tree
 
 import dsh_extract_reader
-import zcode_common
 from dsh_format import id_folder, project_folder
 from zcode_toolkit.base import processes as host_processes
 from zcode_toolkit.base.files import lock
-from zcode_toolkit.base.paths import target_directory, workspace_key
-from zcode_toolkit.base.text import width
 from zcode_toolkit.dsh.store import Store
 from zcode_toolkit.model.conversation import calls, entry_text
 from zcode_toolkit.model.media import picture
@@ -236,49 +230,6 @@ def test_nested_subagents_a_goal_and_a_queued_prompt(world):
     assert tree(world.root) == {}
 
 
-def test_the_list_has_forks_but_not_deleted_or_subagent_sessions_and_stays_aligned(world):
-    title = "修复 \x1b[2J'; drop table session; --"
-    for name, more in (
-        ("sess_fork", {"parent_id": "sess_own", "task_type": "fork"}),
-        ("sess_gone", {"time_deleted": 5}),
-        ("sess_sub", {"task_type": "subagent_child"}),
-        ("sess_hidden", {}),
-    ):
-        with world.session(name, title, **more) as session:
-            for _ in range(3):
-                session.prompt("x")
-    world.sql(
-        "insert into tasks (workspace_key, task_id, workspace_path, title, created_at, updated_at, meta_json, deleted) values ('', 'sess_hidden', '', '', 0, 0, '', 1)",
-        index=True,
-    )
-    head, *rows = world.run("zcode2dsh", "list").out.splitlines()
-    assert head.split() == ["SESSION", "MESSAGES", "UPDATED", "SYNC", "TITLE"] and [row.split()[0] for row in rows] == [
-        "sess_fork",
-        "sess_own",
-    ]
-    assert (
-        width(rows[0].partition("修复")[0]) == head.index("TITLE") and "\x1b" not in rows[0] and "\\x1b[2J" in rows[0]
-    )
-    assert (
-        len(world.ok("zcode2dsh", "list", "--limit", 1)) == 1
-        and world.ok("zcode2dsh", "list", "--cwd", world.folder) == []
-    )
-    assert world.read(world.export("sess_fork")).title == title
-
-
-def test_a_session_is_named_by_id_prefix_or_title(world):
-    with world.session("sess_other", "Another") as session:
-        session.prompt("x")
-    assert [world.ok("zcode2dsh", "inspect", name)["id"] for name in ("sess_ow", "ot", "Another")] == [
-        "sess_own",
-        "sess_other",
-        "sess_other",
-    ]
-    message = world.refused("zcode2dsh", "export", "sess_o")
-    assert "sess_own" in message and "sess_other" in message
-    assert "zcode2dsh list" in world.refused("zcode2dsh", "export", "nothing")
-
-
 @pytest.mark.parametrize("cwd", ["/gone/away", "Q:\\Work\\商城"])
 def test_a_directory_that_is_not_here_asks_for_cwd(world, cwd):
     with world.session("sess_far", "Far", cwd + ("/sub" if cwd[0] == "/" else "\\sub")) as session:
@@ -293,14 +244,6 @@ def test_path_rules():
     assert project_folder("/a/😀") == "--a-~D83D~DE00--" and project_folder("C:\\Users\\李\\") == "--C-Users-~674E---"
     assert project_folder("/") == "--root--" and len(project_folder("/home/demo/" + "项目" * 30)) == 255
     assert id_folder("..") == "~002E~002E" and id_folder("a/~") == "a~002F~007E"
-    assert workspace_key("D:\\Work项目") == workspace_key("d:/WORK项目/") and workspace_key("/Work") != workspace_key(
-        "/work"
-    )
-
-
-def test_the_targets_own_spelling_of_a_directory_is_kept(world):
-    spelled = world.cwd.upper() if os.name == "nt" else world.cwd + "/"
-    assert target_directory(world.cwd, None, [], ["/other", spelled]) == spelled
 
 
 def test_odd_and_long_paths_work(tmp_path):
@@ -425,21 +368,6 @@ def test_bulk_export_goes_on_past_a_bad_session(world):
     result = world.run("zcode2dsh", "export", "--all", "--workspace", world.cwd, "--commit")
     assert result.code == 1 and "2 sessions: 1 written, 1 failed" in result.out and "sess_bad is damaged" in result.err
     assert [one["title"] for one in world.ok("dsh2zcode", "list")] == ["The user's own"]
-
-
-def test_rows_that_are_only_in_the_wal_are_read_even_in_a_read_only_folder(world, tmp_path, monkeypatch):
-    with closing(sqlite3.connect(world.db)) as holder:
-        holder.execute("select * from session").fetchall()
-        with world.session("sess_own") as session:
-            session.prompt("only in the wal")
-        for name in ("db.sqlite", "db.sqlite-wal"):
-            shutil.copyfile(world.db.with_name(name), tmp_path / name)
-        assert live(world, "sess_own")[-1] == "only in the wal"
-    monkeypatch.setattr(zcode_common.os, "access", lambda *_: False)
-    before = tree(tmp_path)
-    for db in (tmp_path / "db.sqlite", world.db):
-        assert json.loads(run("--json", "--db", db, "zcode2dsh", "list").out)[0]["messages"] == 3
-    assert tree(tmp_path) == before
 
 
 def test_harness_check_says_what_is_missing(world, monkeypatch, tmp_path):

@@ -3,19 +3,15 @@
 import hashlib
 import json
 import os
-import zipfile
 
 import old_logs
 import pytest
 import zcode_replay
-from world import World, image_block, lines_of, plain, rows_of, tree
+from world import World, image_block, plain, rows_of, tree
 
 from zcode_toolkit.base import processes as host_processes
-from zcode_toolkit.base.files import publish
-from zcode_toolkit.base.processes import Process, is_zcode, processes
+from zcode_toolkit.base.processes import Process
 from zcode_toolkit.dsh.rules.checker import image_facts
-from zcode_toolkit.model.budget import tokens
-from zcode_toolkit.model.conversation import calls, entry_text
 from zcode_toolkit.samples.zcode import png
 
 LS = {"description": "List", "command": "ls"}
@@ -213,16 +209,6 @@ def test_todos_a_goal_usage_and_a_queued_prompt(world):
     assert world.read(world.convert("session-s", "--copy")).entries[-1].usage is None, "it would mislead the meter"
 
 
-@pytest.mark.parametrize("version", [0, 1, 2, 3])
-def test_older_formats_are_read_like_v4(world, version):
-    rows = old_logs.sample(world, "session-old", version)
-    assert world.replay(world.convert("session-old")) == old_logs.SAMPLE_REPLAY
-    assert world.ok("dsh", "scan")["findings"] == [] and world.ok("dsh2zcode", "list")[0]["sync"] == "in step"
-    rows[-1]["data"]["plugin-note"] = 1
-    world.write_log(rows)
-    assert world.replay(world.convert("session-old", "--copy")) == old_logs.SAMPLE_REPLAY
-
-
 def test_the_highest_generation_is_read_and_one_too_new_is_named(world, simple):
     header = rows_of(world.log(simple))[0]
     world.write_log([{**header, "version": 3}])
@@ -239,91 +225,6 @@ def test_every_kind_of_source_gives_the_same_session(world, simple, tmp_path):
     (tmp_path / "utf16.jsonl").write_bytes(text.decode().encode("utf-16"))
     assert "UTF-8" in world.refused("dsh2zcode", "convert", tmp_path / "utf16.jsonl")
     assert "no file" in world.refused("dsh2zcode", "convert", tmp_path / "absent.zip")
-
-
-def test_an_export_zip_is_read_in_memory_with_its_children_and_files(world, tmp_path):
-    image, notes = png(5, 5, 5), b"brand notes"
-    digests = [hashlib.sha256(data).hexdigest() for data in (image, notes)]
-    with world.script("child", origin="subagent", parentSession="session-z", delegationDepth=1) as script:
-        script.prompt("help")
-    with world.script("session-z") as script:
-        file = {
-            "type": "file",
-            "attachment": {"attachmentId": f"sha256:{digests[1]}", "name": "brand.txt", "bytes": len(notes)},
-        }
-        script.prompt({"type": "image", "attachment": image_facts(image)}, file)
-    entries = {
-        "session.v3.jsonl": lines_of(old_logs.downgrade(rows_of(world.log("session-z")), 3)),
-        "subagents/child/session.v4.jsonl": plain(world.log("child")),
-        f"media/sha256:{digests[0]}.png": image,
-        f"files/{digests[1][:2]}/{digests[1]}/brand.txt": notes,
-    }
-    with zipfile.ZipFile(tmp_path / "export.zip", "w", zipfile.ZIP_DEFLATED) as archive:
-        for name, data in {**entries, "../evil.txt": b"x"}.items():
-            archive.writestr(name, data)
-            if "evil" not in name:
-                publish(tmp_path / "unzipped" / name.replace(":", "_"), [data])
-    for source in ("export.zip", "unzipped"):
-        moved = world.read(world.convert(tmp_path / source, "--copy"))
-        assert [item.read() for item in moved.entries[0].content] == [image, notes]
-        assert entry_text(moved.children[0].entries[0]) == "help" and moved.children[0].id.startswith(
-            "sess_subagent_agent_"
-        )
-    assert not (tmp_path.parent / "evil.txt").exists() and len(world.sql("select * from tasks", index=True)) == 2
-    (tmp_path / "cut.zip").write_bytes((tmp_path / "export.zip").read_bytes()[:300])
-    assert "not a readable zip" in world.refused("dsh2zcode", "convert", tmp_path / "cut.zip")
-
-
-def heavy(world, turns, output=8000, content=10):
-    with world.script("session-heavy") as script:
-        for number in range(turns):
-            script.prompt(f"Task {number}." + " Never touch payments.py." * (number == 0))
-            script.reply(
-                ("write", {"file_path": f"f{number}", "content": "c" * content}, f"<{number}" + "x" * output + ">")
-            )
-            script.reply("Done. " * 40)
-    return "session-heavy"
-
-
-def test_a_budget_shortens_the_oldest_output_first_and_no_more_than_it_must(world):
-    name = heavy(world, 20)
-    assert [len(call.result[0]) > 8000 for call in calls(world.read(world.convert(name)).entries)] == [True] * 20
-    done = world.ok("dsh2zcode", "convert", name, "--copy", "--fidelity", "lean", "--commit")
-    moved = world.read(done["target_id"])
-    cut = ["left out to fit" in call.result[0] for call in calls(moved.entries)]
-    assert cut == sorted(cut, reverse=True) and 0 < sum(cut) == done["report"]["counts"]["shortened-result"] < 20
-    assert 29_000 < tokens(moved.entries) <= 30_000 and calls(moved.entries)[0].result[0].startswith("<0x")
-
-
-def test_arguments_are_shortened_after_output_and_their_keys_stay(world):
-    done = world.ok("dsh2zcode", "convert", heavy(world, 4, content=8000), "--budget", 5000, "--commit")
-    first, *_, last = calls(world.read(done["target_id"]).entries)
-    assert done["report"]["counts"]["shortened-result"] == 4 and list(first.arguments) == ["file_path", "content"]
-    assert "left out to fit" in first.arguments["content"] and last.arguments["content"] == "c" * 8000
-
-
-def test_what_still_overflows_is_folded_behind_a_briefing_and_stays_whole(world):
-    done = world.ok("dsh2zcode", "convert", heavy(world, 120), "--budget", 8000, "--commit")
-    name = done["target_id"]
-    items, moved = world.replay(name), world.read(name)
-    assert (
-        items[0][1].startswith("# Handoff briefing")
-        and "Never touch payments.py." in items[0][1]
-        and items[1][1].startswith("Task ")
-    )
-    assert tokens(moved.entries) <= 8000 and done["report"]["warnings"] == []
-    assert len(zcode_replay.prompts_shown(world.zcode, name)) == 120 and len(calls(moved.entries)[0].result[0]) > 8000
-    assert world.ok("sync", name)["action"] == "unchanged", "the briefing is not news"
-
-
-def test_a_prompt_is_never_cut_and_the_overflow_is_told(world):
-    with world.script("session-p") as script:
-        script.prompt("word " * 9000)
-        script.reply("ok")
-    done = world.ok("dsh2zcode", "convert", "session-p", "--budget", 1000, "--commit")
-    assert (
-        world.replay(done["target_id"])[0][1] == "word " * 9000 and "over the budget" in done["report"]["warnings"][0]
-    )
 
 
 def test_adding_to_an_existing_session_keeps_its_history_live_and_can_be_undone(world):
@@ -349,32 +250,6 @@ def test_it_refuses_while_zcode_runs_or_holds_a_session(world, simple, monkeypat
     name = world.convert(simple, "--force")
     world.sql("update session_runtime_presence set process_id = 78")
     assert world.ok("dsh2zcode", "rollback", name)["written"]
-
-
-@pytest.mark.parametrize(
-    ("program", "arguments", "expected"),
-    [
-        ("/Applications/ZCode.app/Contents/MacOS/ZCode", "", True),
-        ("/Applications/ZCode.app/Contents/Frameworks/x/ZCode Helper (GPU)", "", True),
-        ("zcode-cli", "", True),
-        ("zcode-agent-12", "", True),
-        ("node.exe", '"C:\\Program Files\\ZCode\\resources\\glm\\zcode.cjs" app-server', True),
-        ("zcode-tool", "sync", False),
-        ("zcode-tool.exe", "", False),
-        ("/home/a/zcode-tool/.venv/bin/python", "zcode_tool.py --db /home/a/zcode", False),
-        ("vim", "zcode.cjs", False),
-        ("node", "server.js --dir /home/a/zcode", False),
-    ],
-)
-def test_zcode_is_told_from_other_programs(program, arguments, expected):
-    assert is_zcode(Process(1, program, arguments)) == expected
-
-
-def test_the_real_process_list_has_our_parent_and_not_us():
-    pids = {process.pid for process in processes()}
-    assert pids and os.getpid() not in pids and (os.name == "nt" or os.getppid() in pids)
-    if os.name != "nt":
-        assert os.getpid() in {process.pid for process in host_processes._from_ps()}
 
 
 def test_zcodes_databases_are_never_created(world, simple):

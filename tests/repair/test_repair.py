@@ -1,6 +1,5 @@
 """`dsh scan`, `repair`, `safeguard` and `watch`. The kinds of damage within a v4 log are in `mutations`."""
 
-import hashlib
 import json
 import os
 import random
@@ -15,7 +14,7 @@ from world import encode, lines_of, pack, plain, rows_of, run, tree
 
 import dsh_extract_reader
 from dsh_format import Log, find_frames
-from zcode_toolkit.base.files import lock
+from zcode_toolkit.base.files import lock, publish
 from zcode_toolkit.dsh.store import Store
 from zcode_toolkit.repair import rewrite as dsh_repair
 from zcode_toolkit.repair.watch import Watcher
@@ -213,7 +212,11 @@ def test_safeguard_repairs_nothing_without_a_good_copy(world, rows, tmp_path, mo
     assert "inside the store" in world.refused(
         "dsh", "safeguard", "--backup-to", world.root / "sessions" / "b", "--commit"
     )
-    monkeypatch.setattr(dsh_repair, "_checksum", lambda _: hashlib.sha256().hexdigest())
+
+    def onto_a_bad_disk(path, chunks):
+        publish(path, [*chunks, b"\0"])
+
+    monkeypatch.setattr(dsh_repair, "publish", onto_a_bad_disk)
     assert "does not match" in world.refused("dsh", "safeguard", "--backup-to", tmp_path / "copy", "--commit")
 
 

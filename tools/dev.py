@@ -41,7 +41,7 @@ def test(*arguments):
     install("[test]")
     if install("[harness]", check=bool(os.environ.get("REQUIRE_HARNESS"))):
         print("There is no DeepSeek Harness wheel for this platform, so its tests will be skipped.", flush=True)
-    run(PYTHON, "-m", "pytest", "-q", "-rs", "-n", min(4, os.cpu_count() or 1), *arguments)
+    run(PYTHON, "-m", "pytest", "-q", "-rs", "-n", min(4, os.cpu_count() or 1), "--dist", "loadgroup", *arguments)
 
 
 def lint():

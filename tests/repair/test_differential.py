@@ -5,19 +5,24 @@ import json
 import os
 import random
 import shutil
+import traceback
+from dataclasses import dataclass, field
 from pathlib import Path
 
+import pytest
 from harness import VISION, Refused, TurnFailed, needs_harness, resume_twice, running
 from mutations import MUTATIONS
 from scripted_model import text, thinking, tool_use
-from world import rows_of
+from world import Result, World, isolate, rows_of
 
 from zcode_toolkit.samples.zcode import png
 
-pytestmark = needs_harness
+# One worker takes the whole group, so that no other one repeats `trials`.
+pytestmark = [needs_harness, pytest.mark.xdist_group("differential")]
 SEED = int(os.environ.get("MUTATION_SEED", "1"))
 # These mutations themselves take something out of the history, which no repair can bring back.
 CHANGES_HISTORY = ("result_is_", "half_a_pair", "unanswered_call", "call_that_never_started", "plugin_source")
+MENDABLE = [name for name, mutation in MUTATIONS.items() if mutation.repair != "no"]
 
 
 def record(world):
@@ -51,42 +56,93 @@ def record(world):
     return rows
 
 
-def test_our_verdict_is_the_harnesss_and_repaired_logs_resume_whole(world):
-    recorded = json.dumps(record(world))
-    assert len(MUTATIONS) >= 90
-    paths = {}
-    for name, (mutate, _, _) in MUTATIONS.items():
-        rows = json.loads(recorded.replace("session-recorded", name))
-        data = mutate(rows, random.Random(f"{SEED} {name}"))
-        paths[name] = world.write_log(rows, data)
-    findings = json.loads(world.run("dsh", "scan", "--json").out)["findings"]
-    judged, wrong = resume_twice(world.root, list(MUTATIONS)), {}
-    for name, (_, code, repair) in MUTATIONS.items():
-        mine = [one for one in findings if one["session"] == name and one["effect"] != "note"]
-        ours = min((one["effect"] for one in mine), default="opens")
-        real = judged[name]
-        theirs = "turn-fails" if isinstance(real, TurnFailed) else "refuses" if isinstance(real, Refused) else "opens"
-        if ours != theirs or [(one["code"], one["repair"]) for one in mine[:1]] != [(code, repair)] * bool(code):
-            wrong[name] = ours, [(one["code"], one["repair"]) for one in mine], theirs, str(real)[:300]
-    assert wrong == {}
+@dataclass
+class Trial:
+    """What became of one damaged log. DSH's answers are a history, or a `Refused`."""
 
-    mendable = [name for name, (_, _, repair) in MUTATIONS.items() if repair != "no"]
-    for name, (_, code, repair) in MUTATIONS.items():
-        before = paths[name].read_bytes()
-        result = world.run("dsh", "repair", paths[name], "--commit", *[repair] * repair.startswith("--"))
-        if name in mendable:
-            assert result.code == 0 and [path.read_bytes() for path in paths[name].parent.glob("*.bak")] == [before], (
-                name
-            )
-        elif code:
-            assert paths[name].read_bytes() == before, name
-    whole = judged["untouched"]
-    for name, sent in resume_twice(world.root, mendable).items():
-        assert isinstance(sent, list), (name, sent)
-        if name.startswith(CHANGES_HISTORY):
-            assert [item for item in sent if item[0] != "result"] == [item for item in whole if item[0] != "result"], (
-                name
-            )
-            assert len(sent) == len(whole), name
-        else:
-            assert sent == whole, name
+    path: Path
+    damaged: bytes
+    findings: list = field(default_factory=list)
+    answer: object = None
+    repair: object = None  # The command's result.
+    answer_after_repair: object = None
+
+
+def damage(world, recorded, name):
+    rows = json.loads(json.dumps(recorded).replace("session-recorded", name))
+    data = MUTATIONS[name].apply(rows, random.Random(f"{SEED} {name}"))
+    path = world.write_log(rows, data)
+    return Trial(path, path.read_bytes())
+
+
+def repair(world, name, path):
+    advice = MUTATIONS[name].repair
+    flags = [advice] if advice.startswith("--") else []
+    try:
+        return world.run("dsh", "repair", path, "--commit", *flags)
+    except Exception:  # A crash fails its own case, and not the others.
+        return Result(None, "", traceback.format_exc())
+
+
+@pytest.fixture(scope="module")
+def trials(tmp_path_factory):
+    """All the logs share one store, so DSH starts six times however many there are."""
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        isolate(monkeypatch, tmp_path_factory.mktemp("home"))
+        world = World(tmp_path_factory.mktemp("differential"))
+        recorded = record(world)
+        trials = {name: damage(world, recorded, name) for name in MUTATIONS}
+        findings = json.loads(world.run("dsh", "scan", "--json").out)["findings"]
+        answers = resume_twice(world.root, list(MUTATIONS))
+        for name, trial in trials.items():
+            trial.findings = [one for one in findings if one["session"] == name and one["effect"] != "note"]
+            trial.answer = answers[name]
+            trial.repair = repair(world, name, trial.path)
+        for name, answer in resume_twice(world.root, MENDABLE).items():
+            trials[name].answer_after_repair = answer
+    return trials
+
+
+def effect_of(answer):
+    if isinstance(answer, TurnFailed):
+        return "turn-fails"
+    return "refuses" if isinstance(answer, Refused) else "opens"
+
+
+def without_results(history):
+    return [item for item in history if item[0] != "result"]
+
+
+def test_no_mutations_went_missing():
+    assert len(MUTATIONS) >= 90
+
+
+@pytest.mark.parametrize("name", MUTATIONS)
+def test_our_verdict_is_the_harnesss(trials, name):
+    trial, expected = trials[name], MUTATIONS[name]
+    ours = min((one["effect"] for one in trial.findings), default="opens")
+    assert ours == effect_of(trial.answer), (trial.findings, str(trial.answer)[:300])
+    first = [(one["code"], one["repair"]) for one in trial.findings[:1]]
+    assert first == ([(expected.code, expected.repair)] if expected.code else [])
+
+
+@pytest.mark.parametrize("name", MENDABLE)
+def test_a_repaired_log_resumes_whole_and_has_a_backup(trials, name):
+    trial, whole = trials[name], trials["untouched"].answer
+    assert trial.repair.code == 0, trial.repair
+    assert [path.read_bytes() for path in trial.path.parent.glob("*.bak")] == [trial.damaged]
+    sent = trial.answer_after_repair
+    assert isinstance(sent, list), sent
+    if name.startswith(CHANGES_HISTORY):
+        assert without_results(sent) == without_results(whole)
+        assert len(sent) == len(whole)
+    else:
+        assert sent == whole
+
+
+@pytest.mark.parametrize("name", [name for name in MUTATIONS if name not in MENDABLE])
+def test_repair_leaves_damage_that_it_cannot_mend_as_it_is(trials, name):
+    trial = trials[name]
+    assert trial.repair.code is not None, trial.repair.err
+    if MUTATIONS[name].code:
+        assert trial.path.read_bytes() == trial.damaged

@@ -33,7 +33,7 @@ def rows(world):
 
 
 def damage(world, rows, name):
-    return world.write_log(rows, MUTATIONS[name][0](rows, random.Random(1)))
+    return world.write_log(rows, MUTATIONS[name].apply(rows, random.Random(1)))
 
 
 def findings(world, *words):

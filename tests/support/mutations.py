@@ -1,9 +1,11 @@
 """Ways to damage a v4 log. Each takes the rows, header first, and edits them, or returns the file's bytes."""
 
 import copy
+from collections import namedtuple
 
 from world import encode, lines_of, pack
 
+Mutation = namedtuple("Mutation", "apply code repair")
 MUTATIONS = {}
 
 
@@ -11,7 +13,7 @@ def mutation(code, repair="no"):
     """`code` is the finding that it must give, or None if it is harmless. `repair` is what `scan` must say of it."""
 
     def register(function):
-        MUTATIONS[function.__name__] = function, code, repair
+        MUTATIONS[function.__name__] = Mutation(function, code, repair)
         return function
 
     return register
@@ -57,7 +59,7 @@ def setting(name, kind, path, value, code, repair="no", fits=lambda row: True):
         else:
             target[key] = copy.deepcopy(value)
 
-    MUTATIONS[name] = function, code, repair
+    MUTATIONS[name] = Mutation(function, code, repair)
 
 
 def is_final(row):

@@ -17,6 +17,7 @@ import zstandard
 import zcode_common
 import zcode_tool
 from zcode_read import Database
+from zcode_toolkit.base import processes as host_processes
 from zcode_toolkit.base.files import long_path, publish
 from zcode_toolkit.dsh.load import load
 from zcode_toolkit.dsh.rules.checker import image_facts
@@ -34,6 +35,15 @@ class Result(NamedTuple):
     code: int
     out: str
     err: str
+
+
+def isolate(monkeypatch, home):
+    """Hide the real home folder, the real stores' variables, and the programs that are really running."""
+    for name in [name for name in os.environ if name.startswith(("ZCODE_", "DSH_"))]:
+        monkeypatch.delenv(name)
+    for name in ("HOME", "USERPROFILE", "LOCALAPPDATA"):
+        monkeypatch.setenv(name, str(home))
+    monkeypatch.setattr(host_processes, "processes", lambda: [host_processes.Process(1, "init")])
 
 
 def run(*words):

@@ -1,5 +1,14 @@
 import pytest
+from harness import needs_harness
 from world import World, isolate
+
+
+@pytest.hookimpl(tryfirst=True)  # Before `-m` selects.
+def pytest_collection_modifyitems(items):
+    """Whatever needs the real DSH is slow."""
+    for item in items:
+        if needs_harness.mark in item.iter_markers():
+            item.add_marker(pytest.mark.slow)
 
 
 @pytest.fixture(autouse=True)

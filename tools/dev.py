@@ -1,8 +1,9 @@
 """Sets up .venv in this clone, then runs one of:
 
-python tools/dev.py demo          the main job, on sample stores that it leaves in ./samples
-python tools/dev.py test [ARGS]   the tests, with the real DeepSeek Harness where its makers ship one
-python tools/dev.py lint          ruff on all code, and strict mypy on the source
+python tools/dev.py demo           the main job, on sample stores that it leaves in ./samples
+python tools/dev.py quick [ARGS]   the tests that are not marked slow
+python tools/dev.py test [ARGS]    all tests, with the real DeepSeek Harness where its makers ship one
+python tools/dev.py lint           ruff on all code, and strict mypy on the source
 """
 
 import os
@@ -37,11 +38,28 @@ def demo():
     run(tool, "sync", "session-blog", "--commit", "--force", "--db", f"{folder}/zcode", "--root", f"{folder}/dsh")
 
 
+def pytest(*arguments):
+    # With loadgroup, tests that share a costly fixture go to one worker.
+    run(PYTHON, "-m", "pytest", "-q", "-rs", "-n", min(4, os.cpu_count() or 1), "--dist", "loadgroup", *arguments)
+
+
+def can_test():
+    """Whether .venv has what the tests import. Asking pip takes seconds."""
+    probe = "import hatchling, pytest, xdist, zstandard"
+    return PYTHON.exists() and run(PYTHON, "-c", probe, check=False, stderr=subprocess.DEVNULL) == 0
+
+
+def quick(*arguments):
+    if not can_test():
+        install("[test]")
+    pytest("-m", "not slow", *arguments)
+
+
 def test(*arguments):
     install("[test]")
     if install("[harness]", check=bool(os.environ.get("REQUIRE_HARNESS"))):
         print("There is no DeepSeek Harness wheel for this platform, so its tests will be skipped.", flush=True)
-    run(PYTHON, "-m", "pytest", "-q", "-rs", "-n", min(4, os.cpu_count() or 1), "--dist", "loadgroup", *arguments)
+    pytest(*arguments)
 
 
 def lint():
@@ -53,5 +71,5 @@ def lint():
 
 
 if __name__ == "__main__":
-    command = {"demo": demo, "test": test, "lint": lint}.get("".join(sys.argv[1:2]))
+    command = {"demo": demo, "quick": quick, "test": test, "lint": lint}.get("".join(sys.argv[1:2]))
     sys.exit(command(*sys.argv[2:]) if command else __doc__)

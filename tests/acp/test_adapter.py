@@ -118,6 +118,9 @@ def machine(tmp_path):
 
 
 def in_a_loop(test):
+    """These tests start the official client, the adapter and a fake ZCode, so they are slow."""
+
+    @pytest.mark.slow
     @functools.wraps(test)
     def run(*arguments, **named):
         asyncio.run(asyncio.wait_for(test(*arguments, **named), 90))
@@ -275,6 +278,7 @@ async def test_sessions_share_one_zcode_which_ends_with_standard_input(machine):
     assert started["env"]["ZCODE_STORAGE_DIR"] == str(machine.home)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("script", ["wait", "subagent"])
 def test_closing_standard_input_in_a_turn_ends_zcode(machine, script):
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)

@@ -7,6 +7,7 @@ import zipfile
 import pytest
 import zstandard
 from fuzzing import FUZZERS
+from quick import seeds
 from world import lines_of, pack, rows_of
 
 from zcode_toolkit.base.errors import MAX_LINE, MAX_LOG, MAX_NESTING, MAX_ZIP_ENTRIES
@@ -34,6 +35,7 @@ def bomb(piece, size):
 
 
 @pytest.mark.parametrize(("piece", "size", "limit"), [(b"a", MAX_LINE, "64 MiB"), (b"{}\n", MAX_LOG, "1,024 MiB")])
+@pytest.mark.slow
 def test_a_line_or_a_log_that_is_too_large(world, piece, size, limit):
     path = world.write_log([HEADER], pack(lines_of([HEADER])) + bomb(piece, size))
     for words in (["dsh2zcode", "inspect", path], ["dsh", "scan"], ["dsh", "repair", path]):
@@ -41,6 +43,7 @@ def test_a_line_or_a_log_that_is_too_large(world, piece, size, limit):
     assert world.ok("dsh2zcode", "list")[0]["id"] == "big"
 
 
+@pytest.mark.slow
 def test_a_zip_with_too_many_entries(world, tmp_path):
     with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
         for number in range(MAX_ZIP_ENTRIES + 1):
@@ -93,7 +96,7 @@ def test_a_rewind_record_whose_list_is_a_number(world):
     )
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", seeds(3, quick=1))
 @pytest.mark.parametrize("fuzzer", FUZZERS)
 def test_random_damage_ends_in_a_result_or_one_message(world, fuzzer, seed):
     fuzzer(world, random.Random(seed))

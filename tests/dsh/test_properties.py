@@ -3,13 +3,14 @@
 import random
 
 import pytest
+from quick import seeds
 from world import pack
 
 from dsh_format import Log, find_frames, last_records
 from zcode_live import Surface
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", seeds(20))
 def test_lines_are_the_same_however_they_are_framed_or_torn(tmp_path, seed):
     chance = random.Random(seed)
     lines = [
@@ -29,7 +30,7 @@ def test_lines_are_the_same_however_they_are_framed_or_torn(tmp_path, seed):
     assert [record["n"] for record in last_records(path)] == list(reversed(range(len(lines))))
 
 
-@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("seed", seeds(10))
 def test_the_surface_behaves_like_a_list(seed):
     chance, surface, model = random.Random(seed), Surface(), []
     for seq in range(200):

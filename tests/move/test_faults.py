@@ -96,6 +96,7 @@ WAYS = ["export", "convert", "sync to dsh", "sync to zcode", "overwrite"]
 @pytest.mark.filterwarnings("ignore:.*fork")
 @pytest.mark.parametrize("how", ["kill", "full disk", "interrupt"])
 @pytest.mark.parametrize("name", [*WAYS, *(f"undo {way}" for way in WAYS), "repair"])
+@pytest.mark.slow
 def test_stopping_at_any_stage_loses_nothing_and_a_rerun_finishes(world, tmp_path_factory, name, how):
     words, saved = scenario(world, name), tmp_path_factory.mktemp("saved") / "stores"
     shutil.copytree(long_path(world.folder), long_path(saved), copy_function=shutil.copyfile)

@@ -4,6 +4,7 @@ import random
 
 import pytest
 import zcode_replay
+from quick import seeds
 from random_sessions import add_turns, random_zcode_session, words
 from world import World, shape
 
@@ -14,7 +15,7 @@ def spoken(items):
     return [item[1] for item in items if item[0] in ("user", "assistant") and item[1] != "runtime context"]
 
 
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("seed", seeds(30))
 def test_there_and_back_again_gives_the_same_conversation(tmp_path, seed):
     world = World(tmp_path, old_layout=seed % 3 == 0)
     name = random_zcode_session(world, seed)
@@ -28,7 +29,7 @@ def test_there_and_back_again_gives_the_same_conversation(tmp_path, seed):
     assert world.ok("dsh2zcode", "verify", back)["ok"] and world.ok("zcode2dsh", "verify", there)["ok"]
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", seeds(20))
 def test_any_series_of_syncs_keeps_twins_equal_and_each_can_be_undone(world, seed):
     chance = random.Random(seed)
     with world.session("sess_a", "A") as session:

@@ -1,6 +1,6 @@
 """Random damage to frames, logs, zips, asars and rows. The tests run a little of it; for more:
 
-python tests/fuzzing.py SECONDS [FIRST_SEED]
+python tests/support/fuzzing.py SECONDS [FIRST_SEED]
 """
 
 import copy

@@ -1,4 +1,4 @@
-"""Provenance: the mark on each message that we write. Its text is a stored format; see docs/architecture.md."""
+"""Provenance: the mark on each message that we write. Its text is a stored format; see docs/formats.md."""
 
 from __future__ import annotations
 

@@ -10,7 +10,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import quote, unquote
 
 from zcode_toolkit.base import processes as host_processes
@@ -35,9 +35,50 @@ def _settings(path: Path) -> Json:
 
 
 def _first(*choices: Any) -> Path:
-    return Path(
-        os.path.abspath(os.path.expanduser(next(str(choice) for choice in choices if str(choice or "").strip())))
+    """The first choice that is not blank, as an absolute path."""
+    chosen = next(str(choice) for choice in choices if str(choice or "").strip())
+    return Path(os.path.abspath(os.path.expanduser(chosen)))
+
+
+def _database_in(folder: Path) -> Path:
+    """--db may name the database's own folder, or a whole .zcode folder."""
+    if (folder / "db.sqlite").exists():
+        return folder / "db.sqlite"
+    return folder / "cli" / "db" / "db.sqlite"
+
+
+class _Locations(NamedTuple):
+    database: Path
+    artifacts: Path
+    task_index: Path
+
+
+def _as_zcode_finds_them() -> _Locations:
+    home = Path.home() / ".zcode"
+    env = os.environ.get
+    storage = object_or_empty(_settings(home / "cli" / "config.json").get("storage"))
+    desktop = _settings(home / "v2" / "setting.json")
+    database = _first(
+        env("ZCODE_SESSION_DB_PATH"),
+        env("ZCODE_SESSION_DB"),
+        text_or(storage.get("sessionDbPath")),
+        home / "cli" / "db" / "db.sqlite",
     )
+    storage_folder = _first(env("ZCODE_STORAGE_DIR"), text_or(storage.get("dir")), home)
+    desktop_folder = _first(env("ZCODE_DATA_BASE_DIR"), text_or(desktop.get("dataBaseDir")), Path.home())
+    return _Locations(
+        database,
+        long_path(storage_folder / "cli" / "artifacts"),
+        desktop_folder / ".zcode" / "v2" / "tasks-index.sqlite",
+    )
+
+
+def _around(database: Path) -> _Locations:
+    """For another database than ZCode's own, such as a copy: it must never get the index of the real one."""
+    if database.parts[-3:-1] == ("cli", "db"):  # In a whole .zcode folder.
+        home = database.parents[2]
+        return _Locations(database, long_path(home / "cli" / "artifacts"), home / "v2" / "tasks-index.sqlite")
+    return _Locations(database, long_path(database.with_name("artifacts")), database.with_name("tasks-index.sqlite"))
 
 
 class Store:
@@ -46,31 +87,16 @@ class Store:
     def __init__(self, db: str | Path | None = None) -> None:
         chosen = _first(db) if db else None
         if chosen and chosen.is_dir():
-            chosen = next(filter(Path.exists, [chosen / "db.sqlite"]), chosen / "cli" / "db" / "db.sqlite")
+            chosen = _database_in(chosen)
         try:
-            self.path, self.artifacts, self.index = self._as_zcode_finds_them()
+            found = _as_zcode_finds_them()
         except ToolError:
             if not chosen:
                 raise
-            self.path = Path()
-        if chosen and chosen != self.path:
-            # Another database than ZCode's own, such as a copy: never pair it with the index of the real one.
-            home = chosen.parents[2] if chosen.parts[-3:-1] == ("cli", "db") else None
-            self.path = chosen
-            self.artifacts = long_path(home / "cli" / "artifacts" if home else chosen.with_name("artifacts"))
-            self.index = (home / "v2" if home else chosen.parent) / "tasks-index.sqlite"
-
-    @staticmethod
-    def _as_zcode_finds_them() -> tuple[Path, Path, Path]:
-        home, env = Path.home() / ".zcode", os.environ.get
-        storage = object_or_empty(_settings(home / "cli" / "config.json").get("storage"))
-        named = env("ZCODE_SESSION_DB_PATH"), env("ZCODE_SESSION_DB"), text_or(storage.get("sessionDbPath"))
-        base = env("ZCODE_DATA_BASE_DIR"), text_or(_settings(home / "v2" / "setting.json").get("dataBaseDir"))
-        return (
-            _first(*named, home / "cli" / "db" / "db.sqlite"),
-            long_path(_first(env("ZCODE_STORAGE_DIR"), text_or(storage.get("dir")), home) / "cli" / "artifacts"),
-            _first(*base, Path.home()) / ".zcode" / "v2" / "tasks-index.sqlite",
-        )
+            found = _around(chosen)
+        if chosen and chosen != found.database:
+            found = _around(chosen)
+        self.path, self.artifacts, self.index = found
 
     def __str__(self) -> str:
         return str(self.path)
@@ -134,7 +160,8 @@ def read_only(path: Path) -> Iterator[sqlite3.Connection]:
             scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
             for file in (path, journal):
                 shutil.copyfile(file, scratch / file.name)
-            path, mode = scratch / path.name, "mode=ro"
+            path = scratch / path.name
+            mode = "mode=ro"
         db = stack.enter_context(closing(connect(path, mode)))
         db.execute("pragma query_only = on")
         db.execute("begin")
@@ -164,9 +191,9 @@ def explained(path: Path) -> Iterator[None]:
             "unable to open": "Check that you may write to it and its folder.",
             "delet": "ZCode has permanently deleted a session of that id. Make a new one with --copy.",
         }
-        step = next((text for cause, text in advice.items() if cause in str(error)), "")
         fallback = "Check that this is ZCode's database, and that ZCode can open it."
-        raise ToolError(f"SQLite cannot use {shown(path)}: {str(error)[:200]}. {step or fallback}") from None
+        step = next((text for cause, text in advice.items() if cause in str(error)), fallback)
+        raise ToolError(f"SQLite cannot use {shown(path)}: {str(error)[:200]}. {step}") from None
 
 
 def columns(db: sqlite3.Connection, table: str) -> list[str]:
@@ -181,7 +208,8 @@ def quoted(name: str) -> str:
 def insert(db: sqlite3.Connection, table: str, values: Json, verb: str = "insert") -> None:
     """Leaves out the columns that this layout lacks."""
     names = [name for name in columns(db, table) if name in values]
-    statement = f"{verb} into {quoted(table)} ({', '.join(map(quoted, names))}) values ({', '.join('?' * len(names))})"
+    slots = ", ".join("?" for _ in names)
+    statement = f"{verb} into {quoted(table)} ({', '.join(map(quoted, names))}) values ({slots})"
     db.execute(statement, [values[name] for name in names])
 
 
@@ -215,9 +243,17 @@ class Artifacts:
         if not (uri.startswith(ARTIFACT_SCHEME) and artifact):
             return None
         if owner not in self._folders:
-            self._folders[owner] = {}
-            with suppress(OSError):
-                for path in sorted(self._store.artifact_folder(owner).iterdir(), reverse=True):
-                    self._folders[owner][path.stem[path.stem.rfind("tool-result-") :]] = path
+            self._folders[owner] = self._files_of(owner)
         files = self._folders[owner]
-        return files.get(artifact) or min((path for path in files.values() if artifact in path.name), default=None)
+        if artifact in files:
+            return files[artifact]
+        return min((path for path in files.values() if artifact in path.name), default=None)
+
+    def _files_of(self, session_id: str) -> dict[str, Path]:
+        """By artifact id: `call_1-tool-result-7.txt` is `tool-result-7`. Of two with one id, the first name wins."""
+        files = {}
+        with suppress(OSError):
+            for path in sorted(self._store.artifact_folder(session_id).iterdir(), reverse=True):
+                artifact = path.stem[path.stem.rfind("tool-result-") :]
+                files[artifact] = path
+        return files

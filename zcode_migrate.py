@@ -1,4 +1,4 @@
-"""SQLite writes: an import in one transaction. `zcode_undo` takes it out again."""
+"""SQLite writes: an import in one transaction. `zcode_toolkit.zcode.undo` takes it out again."""
 
 from __future__ import annotations
 
@@ -8,13 +8,14 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 from zcode_common import Store, columns, insert, project_id, slug, transaction
 from zcode_read import stored_rows
 from zcode_toolkit.base.errors import MISSHAPEN, ToolError
 from zcode_toolkit.base.files import UNFINISHED, one_writer, publish, remove_empty
 from zcode_toolkit.base.jsonio import Json, dumps, loads, mend_surrogates, text_or
-from zcode_toolkit.model.conversation import PROMPT, Conversation, Entry, Goal, entry_text, messages
+from zcode_toolkit.model.conversation import PROMPT, Conversation, Entry, Goal, Message, entry_text, messages
 from zcode_toolkit.model.delivery import Delivery
 from zcode_toolkit.model.marks import Batch
 from zcode_toolkit.model.names import derived_id
@@ -72,17 +73,20 @@ def sweep(store: Store) -> bool:
 @contextmanager
 def writing(store: Store, index_first: bool = False) -> Iterator[Writing]:
     """Both databases are locked before either changes. They commit one after the other, in the order that never
-    leaves the sidebar with a row whose session is missing."""
+    leaves the sidebar with a row whose session is missing: an import commits the index last, and an undo first."""
     with one_writer(store.path.parent):
         sweep(store)
         try:
             with ExitStack() as stack:
-                paths = [store.path, *([store.index] if store.index.is_file() else [])]
-                opened = {
-                    path: stack.enter_context(transaction(path)) for path in (paths if index_first else paths[::-1])
-                }
+                commit_order = [store.path]
+                if store.index.is_file():
+                    commit_order = [store.index, store.path] if index_first else [store.path, store.index]
+                # The transaction that is entered last commits first.
+                opened = {path: stack.enter_context(transaction(path)) for path in reversed(commit_order)}
                 index = opened.get(store.index)
-                yield Writing(store, opened[store.path], index if index and columns(index, "tasks") else None)
+                if index and not columns(index, "tasks"):
+                    index = None
+                yield Writing(store, opened[store.path], index)
         finally:
             with suppress(OSError, ToolError):
                 sweep(store)
@@ -128,8 +132,12 @@ def _session_row(db: sqlite3.Connection, session_id: str) -> Json:
 
 def _refuse_if_changed(db: sqlite3.Connection, delivery: Delivery) -> None:
     count = db.execute("select count(*) from message where session_id = ?", [delivery.target_id]).fetchone()[0]
-    expected = (True, len(stored_rows(delivery.existing).rows)) if delivery.existing else (False, 0)
-    if (bool(_session_row(db, delivery.target_id)), count) != expected:
+    exists = bool(_session_row(db, delivery.target_id))
+    if delivery.existing:
+        unchanged = exists and count == len(stored_rows(delivery.existing).rows)
+    else:
+        unchanged = not exists and count == 0
+    if not unchanged:
         raise ToolError(
             f"{delivery.target_id} changed while this was being prepared, so nothing was written. Run this again."
         )
@@ -157,27 +165,33 @@ def _write_family(
 
 def _before(out: Writing, delivery: Delivery, time: int) -> Json:
     """What an append changes besides adding rows, so that undoing it needs no snapshot."""
-    session_id, row = delivery.target_id, _session_row(out.db, delivery.target_id)
-    before: Json = {"time_updated": row["time_updated"], "revert": text_or(row.get("revert")), "state_time": time}
+    session_id = delivery.target_id
+    session = _session_row(out.db, session_id)
+    before = {"time_updated": session["time_updated"], "revert": text_or(session.get("revert")), "state_time": time}
     for table in _changed_state(delivery):
         if columns(out.db, table):
-            before[table] = [
-                dict(row) for row in out.db.execute(f"select * from {table} where session_id = ?", [session_id])
-            ]
-    if out.index and (
-        task := out.index.execute("select updated_at from tasks where task_id = ?", [session_id]).fetchone()
-    ):
-        before["task_updated_at"] = task[0]
+            rows = out.db.execute(f"select * from {table} where session_id = ?", [session_id])
+            before[table] = [dict(row) for row in rows]
+    if out.index:
+        task = out.index.execute("select updated_at from tasks where task_id = ?", [session_id]).fetchone()
+        if task:
+            before["task_updated_at"] = task["updated_at"]
     return before
+
+
+def _cli_version(db: sqlite3.Connection) -> Any:
+    """That of the newest session, or else of the last migration."""
+    row = db.execute("select version from session order by rowid desc limit 1").fetchone()
+    if not row and "app_version" in columns(db, "schema_migration"):
+        row = db.execute("select app_version from schema_migration order by id desc limit 1").fetchone()
+    return row[0] if row and row[0] else "0.0.0"
 
 
 def _write_session(
     db: sqlite3.Connection, delivery: Delivery, parent: str | None, selection: Selection, updated: int, report: Report
 ) -> None:
-    name, created = delivery.target_id, delivery.source.created or delivery.entries[0].time
-    version = db.execute("select version from session order by rowid desc limit 1").fetchone()
-    if not version and "app_version" in columns(db, "schema_migration"):
-        version = db.execute("select app_version from schema_migration order by id desc limit 1").fetchone()
+    name = delivery.target_id
+    created = delivery.source.created or delivery.entries[0].time
     row = {
         "id": name,
         "project_id": project_id(delivery.cwd),
@@ -187,7 +201,7 @@ def _write_session(
         "path": delivery.cwd,
         "title": report.mended(delivery.source.title),
         "title_source": "custom",  # Any other may be overwritten by a generated title.
-        "version": (version and version[0]) or "0.0.0",
+        "version": _cli_version(db),
         "task_type": "subagent_child" if parent else "interactive",
         "permission": '{"mode":"build"}',
         "trace_id": derived_id("", name),
@@ -201,8 +215,10 @@ def _write_session(
             "session_id": name,
             "type": ENTRY_TYPE,
             "data": dumps(selection.entry),
+            "time_created": selection.time,
+            "time_updated": selection.time,
         }
-        insert(db, "session_entry", {**entry, "time_created": selection.time, "time_updated": selection.time})
+        insert(db, "session_entry", entry)
 
 
 def _write_rows(db: sqlite3.Connection, session_id: str, builder: RowBuilder) -> None:
@@ -210,63 +226,90 @@ def _write_rows(db: sqlite3.Connection, session_id: str, builder: RowBuilder) ->
     highest = "coalesce(max(sequence), -1)" if sequenced else "0"
     last = f"select coalesce(max(time_created), 0), {highest} from message where session_id = ?"
     time, sequence = db.execute(last, [session_id]).fetchone()
-    names, slots, width = ("time_created, time_updated, data, sequence", "?, ?, cast(? as text), ?", None)
-    if not sequenced:
-        names, slots, width = "time_created, time_updated, data", "?, ?, cast(? as text)", -1
+    names = "time_created, time_updated, data"
+    slots = "?, ?, cast(? as text)"
+    if sequenced:
+        names += ", sequence"
+        slots += ", ?"
     rows = builder.rows()
     while batch := list(islice(rows, _ROWS_AT_ONCE)):
-        heads, parts = [], []
+        heads: list[tuple[Any, ...]] = []
+        parts: list[tuple[Any, ...]] = []
         for row in batch:
             # Old layouts order by this column, so it never runs backwards. The JSON keeps the original time.
-            time, sequence = max(time, row.time), sequence + 1
-            heads.append((row.id, session_id, time, time, row.data, sequence)[:width])
+            time = max(time, row.time)
+            sequence += 1
+            heads.append((row.id, session_id, time, time, row.data, sequence))
+            stem = row.id.removeprefix("msg")
             for index, text in enumerate(row.parts):
-                parts.append((f"part{row.id[3:]}_{index:05}", row.id, session_id, time, time, text, index)[:width])
+                parts.append((f"part{stem}_{index:05}", row.id, session_id, time, time, text, index))
+        if not sequenced:  # The last value has no column.
+            heads = [values[:-1] for values in heads]
+            parts = [values[:-1] for values in parts]
         db.executemany(f"insert into message (id, session_id, {names}) values (?, ?, {slots})", heads)
         db.executemany(f"insert into part (id, message_id, session_id, {names}) values (?, ?, ?, {slots})", parts)
 
 
 def _changed_state(delivery: Delivery) -> list[str]:
-    """The tables whose rows this delivery replaces."""
-    existing, goal = delivery.existing, _goal(delivery)
-    todos_differ = [todo[:2] for todo in delivery.todos] != [todo[:2] for todo in (existing.todos if existing else [])]
-    return ["todo"] * todos_differ + ["session_target"] * (goal != (existing.goal if existing else None))
+    """The tables whose rows this delivery replaces. A todo's priority does not count, since DSH has none."""
+    old_todos = delivery.existing.todos if delivery.existing else []
+    old_goal = delivery.existing.goal if delivery.existing else None
+    tables = []
+    if [(todo.content, todo.status) for todo in delivery.todos] != [(todo.content, todo.status) for todo in old_todos]:
+        tables.append("todo")
+    if _goal(delivery) != old_goal:
+        tables.append("session_target")
+    return tables
 
 
 def _goal(delivery: Delivery) -> Goal | None:
+    """ZCode has no blocked goals."""
     goal = delivery.goal
     return goal._replace(status="paused") if goal and goal.status == "blocked" else goal
 
 
 def _write_state(db: sqlite3.Connection, delivery: Delivery, time: int, report: Report) -> None:
-    session_id, existing, goal, changed = (
-        delivery.target_id,
-        delivery.existing,
-        _goal(delivery),
-        _changed_state(delivery),
-    )
-    common = {"session_id": session_id, "time_created": time, "time_updated": time}
-    had = existing.todos if existing else []
+    changed = _changed_state(delivery)
     if "todo" in changed and columns(db, "todo"):
-        priorities = {todo.content: todo.priority for todo in had}  # DSH has none, so keep those set in ZCode.
-        db.execute("delete from todo where session_id = ?", [session_id])
-        for position, todo in enumerate(delivery.todos):
-            values = {"content": report.mended(todo.content), "priority": priorities.get(todo.content, todo.priority)}
-            insert(db, "todo", {**common, **values, "status": todo.status, "position": position})
-    if "session_target" not in changed:
-        return
+        _write_todos(db, delivery, time, report)
+    if "session_target" in changed:
+        _write_goal(db, delivery, time, report)
+
+
+def _write_todos(db: sqlite3.Connection, delivery: Delivery, time: int, report: Report) -> None:
+    old_todos = delivery.existing.todos if delivery.existing else []
+    priorities = {todo.content: todo.priority for todo in old_todos}  # DSH has none, so keep those set in ZCode.
+    db.execute("delete from todo where session_id = ?", [delivery.target_id])
+    for position, todo in enumerate(delivery.todos):
+        row = {
+            "session_id": delivery.target_id,
+            "content": report.mended(todo.content),
+            "status": todo.status,
+            "priority": priorities.get(todo.content, todo.priority),
+            "position": position,
+            "time_created": time,
+            "time_updated": time,
+        }
+        insert(db, "todo", row)
+
+
+def _write_goal(db: sqlite3.Connection, delivery: Delivery, time: int, report: Report) -> None:
     if not columns(db, "session_target"):
         report.warn("This version of ZCode has no goals, so the session's goal was left out.")
         return
-    db.execute("delete from session_target where session_id = ?", [session_id])
-    if goal:
-        values = {
-            "target_id": derived_id("target_", f"{session_id} {time}"),
+    db.execute("delete from session_target where session_id = ?", [delivery.target_id])
+    if goal := _goal(delivery):
+        row = {
+            "session_id": delivery.target_id,
+            "target_id": derived_id("target_", f"{delivery.target_id} {time}"),
             "objective": report.mended(goal.objective),
+            "status": goal.status,
+            "tokens_used": 0,
+            "time_used_seconds": 0,
+            "time_created": time,
+            "time_updated": time,
         }
-        insert(
-            db, "session_target", {**common, **values, "status": goal.status, "tokens_used": 0, "time_used_seconds": 0}
-        )
+        insert(db, "session_target", row)
 
 
 def history_prefix(batch: Batch) -> str:
@@ -274,49 +317,65 @@ def history_prefix(batch: Batch) -> str:
 
 
 def _write_history(db: sqlite3.Connection, delivery: Delivery) -> None:
-    typed = [
-        (prompt, "\n\n".join(item for item in prompt.content if isinstance(item, str)))
-        for prompt in messages(delivery.new, PROMPT)
-    ]
-    newest = [(prompt, text) for prompt, text in typed if text.strip()][-HISTORY_PROMPTS:]
-    for number, (prompt, text) in enumerate(newest if columns(db, "input_history") else []):
+    """Offer the newest prompts to ZCode's prompt recall."""
+    if not columns(db, "input_history"):
+        return
+    typed = [prompt for prompt in messages(delivery.new, PROMPT) if _typed_text(prompt).strip()]
+    for number, prompt in enumerate(typed[-HISTORY_PROMPTS:]):
         row = {
             "id": f"{history_prefix(delivery.batch)}{number:02}",
             "project_id": project_id(delivery.cwd),
+            "session_id": delivery.target_id,
             "kind": "prompt",
+            "text": mend_surrogates(_typed_text(prompt))[0],
+            "time_created": prompt.time,
         }
-        insert(
-            db,
-            "input_history",
-            {**row, "session_id": delivery.target_id, "text": mend_surrogates(text)[0], "time_created": prompt.time},
-        )
+        insert(db, "input_history", row)
+
+
+def _typed_text(prompt: Message) -> str:
+    return "\n\n".join(item for item in prompt.content if isinstance(item, str))
+
+
+def _searchable_text(entries: list[Entry]) -> str:
+    texts = []
+    size = 0
+    for entry in entries:
+        texts.append(entry_text(entry))
+        size += len(texts[-1]) + 1
+        if size > _SEARCHABLE:
+            break
+    return mend_surrogates("\n".join(texts)[:_SEARCHABLE])[0]
 
 
 def _list_task(index: sqlite3.Connection, session: Json, entries: list[Entry]) -> None:
     """Give a top-level session its row in the desktop's sidebar."""
-    name, cwd, created, updated = (session[key] for key in ("id", "directory", "time_created", "time_updated"))
+    name = session["id"]
+    cwd = session["directory"]
     if index.execute("select 1 from tasks where task_id = ?", [name]).fetchone():
         return
-    searchable, size = [], 0
-    for entry in entries:
-        searchable.append(entry_text(entry))
-        size += len(searchable[-1]) + 1
-        if size > _SEARCHABLE:
-            break
     # The provider is the agent, not the model: any other value is filtered out. The newer `host_id` and `cli_*`
     # columns stay NULL, which is what makes ZCode adopt the row at its next start.
     shared = {"title": session["title"], "mode": "build", "provider": "glm"}
-    meta = {"taskId": name, "traceId": session.get("trace_id") or derived_id("", name), "workspacePath": cwd, **shared}
+    meta = {
+        "taskId": name,
+        "traceId": session.get("trace_id") or derived_id("", name),
+        "workspacePath": cwd,
+        **shared,
+        "createdAt": session["time_created"],
+        "updatedAt": session["time_updated"],
+        "status": "completed",
+    }
     row = {
         **shared,
         "workspace_key": cwd,
         "workspace_path": cwd,
         "task_id": name,
         "task_status": "completed",
-        "created_at": created,
-        "updated_at": updated,
-        "meta_json": dumps({**meta, "createdAt": created, "updatedAt": updated, "status": "completed"}),
-        "searchable_text": mend_surrogates("\n".join(searchable)[:_SEARCHABLE])[0],
+        "created_at": session["time_created"],
+        "updated_at": session["time_updated"],
+        "meta_json": dumps(meta),
+        "searchable_text": _searchable_text(entries),
     }
     insert(index, "tasks", row)
 

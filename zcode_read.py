@@ -74,15 +74,18 @@ class Database:
     """One consistent view of the store."""
 
     def __init__(self, store: Store, db: sqlite3.Connection) -> None:
-        self.store, self.db = store, db
+        self.store = store
+        self.db = db
         self.sequenced = "sequence" in columns(db, "message")
         self._order = "sequence is null, sequence, time_created" if self.sequenced else "time_created"
         self._rows = RowReader(store)
-        self._plain = db.cursor()
+        self._plain = db.cursor()  # Gives plain tuples, which can be sorted.
         self._plain.row_factory = None
-        place = "sequence is null, cast(coalesce(sequence, 0) as integer), " if self.sequenced else ""
-        wanted = f"{place}cast(time_created as integer), cast(id as text), data"
-        self._parts_query = f"select {wanted} from part where message_id = ? and +session_id = ?"
+        sort_key = "cast(time_created as integer), cast(id as text)"
+        if self.sequenced:
+            sort_key = f"sequence is null, cast(coalesce(sequence, 0) as integer), {sort_key}"
+        # The `+` keeps SQLite from using the session's index, which would scan all its parts for each message.
+        self._parts_query = f"select {sort_key}, data from part where message_id = ? and +session_id = ?"
 
     @cached_property
     def index_rows(self) -> dict[str, bool]:
@@ -91,10 +94,8 @@ class Database:
         if self.has_index:
             with read_only(self.store.index) as index:
                 if "deleted" in columns(index, "tasks"):
-                    found = {
-                        row[0]: bool(row[1])
-                        for row in index.execute("select task_id, min(deleted) from tasks group by 1")
-                    }
+                    tasks = index.execute("select task_id, min(deleted) from tasks group by 1")
+                    found = {task_id: bool(deleted) for task_id, deleted in tasks}
                 if "task_id" in columns(index, "task_purge"):
                     found.update((row[0], True) for row in index.execute("select task_id from task_purge"))
         return found
@@ -107,22 +108,31 @@ class Database:
     def sessions(self) -> dict[str, Session]:
         found = {}
         for row in map(dict, self.db.execute("select * from session order by time_updated desc")):
-            name, parent = str(row["id"]), text_or(row.get("parent_id"))
-            kind = text_or(
-                row.get("task_type"), "subagent_child" if name.startswith("sess_subagent_") else "interactive"
+            name = str(row["id"])
+            # Old layouts have no `task_type`.
+            kind_by_id = "subagent_child" if name.startswith("sess_subagent_") else "interactive"
+            found[name] = Session(
+                id=name,
+                title=text_or(row.get("title")),
+                cwd=text_or(row.get("directory")),
+                created=whole(row["time_created"]),
+                updated=whole(row["time_updated"]),
+                kind=text_or(row.get("task_type"), kind_by_id),
+                parent=text_or(row.get("parent_id")),
+                deleted=row.get("time_deleted") is not None or self.index_rows.get(name, False),
+                rewound=bool(row.get("revert")),
             )
-            times = whole(row["time_created"]), whole(row["time_updated"])
-            deleted = row.get("time_deleted") is not None or self.index_rows.get(name, False)
-            title, cwd = text_or(row.get("title")), text_or(row.get("directory"))
-            found[name] = Session(name, title, cwd, *times, kind, parent, deleted, bool(row.get("revert")))
         return found
 
     @cached_property
     def _children(self) -> dict[str, list[Session]]:
         parents = {session.id: session.parent for session in self.sessions.values()}
         if columns(self.db, "session_task_link"):
-            links = self.db.execute("select child_session_id, parent_session_id from session_task_link")
-            parents.update({child: parent for child, parent in links if parents.get(child) == "" and parent})
+            # A workflow's child may have no `parent_id`. Then only this table names its parent.
+            orphans = {child for child, parent in parents.items() if not parent}
+            for child, parent in self.db.execute("select child_session_id, parent_session_id from session_task_link"):
+                if child in orphans and parent:
+                    parents[child] = parent
         found: dict[str, list[Session]] = {}
         for session in sorted(self.sessions.values(), key=lambda session: session.created):
             if session.kind not in LISTED_TYPES:
@@ -152,7 +162,8 @@ class Database:
         query = "select data from message where session_id = ? order by time_created, rowid limit 1"
         with suppress(*MISSHAPEN):
             text = self.db.execute(query, [session_id]).fetchone()[0]
-            return own_batch(ours(row_json(text)).get("mark"), session_id) if METADATA_KEY in text else None
+            if METADATA_KEY in text:
+                return own_batch(ours(row_json(text)).get("mark"), session_id)
         return None
 
     def last_batch(self, session_id: str) -> Batch | None:
@@ -202,7 +213,9 @@ class Database:
                 revert.get(key) or "" for key in ("targetMessageID", "branchCutAfterMessageID", "createdMessageID")
             ]
             kept = revert.get("keptMessageIDs")
-            if all(type(name) is str for name in names + ([] if kept is None else kept)):
+            if kept is not None:
+                names = names + kept  # A TypeError unless it is a list.
+            if all(type(name) is str for name in names):
                 return revert
         raise ToolError(
             f"The rewind record of {session.id} is damaged, so its live branch is unknown. Open it in ZCode."
@@ -220,23 +233,32 @@ class Database:
     def read(self, session: Session, children: bool = True, above: tuple[str, ...] = ()) -> Conversation:
         rows = [self._row(session.id, number, message) for number, message in enumerate(self.messages(session.id), 1)]
         conversation = Conversation(ZCODE, session.id, session.title, session.cwd, session.created)
-        conversation.origin, conversation.stored = self.origin(session.id), StoredRows(rows, self._revert(session))
+        conversation.origin = self.origin(session.id)
+        revert = self._revert(session)
+        conversation.stored = StoredRows(rows, revert)
         try:
-            _follow_chain(conversation, rows, stored_rows(conversation).revert)
+            _follow_chain(conversation, rows, revert)
         except MISSHAPEN:
             raise ToolError(f"A compaction record of {session.id} is damaged. See `dsh2zcode verify`.") from None
         conversation.address = [session.id, "--db", str(self.store)]
         conversation.title = conversation.title or default_title(conversation.entries)
-        self._read_state(conversation, len(rows) + 1)
-        for child in self.children(session.id) if children else ():
-            if child.kind in MOVED_CHILDREN and len(above) < MAX_CHILD_DEPTH and child.id not in (*above, session.id):
-                try:
-                    conversation.children.append(self.read(child, True, (*above, session.id)))
-                    continue
-                except ToolError as error:
-                    conversation.warnings.append(f"A subagent's session was not moved. {error}")
-            conversation.changes.append((len(rows) + 1, "child-not-moved"))
+        end = len(rows) + 1
+        self._read_state(conversation, end)
+        if children:
+            self._read_children(conversation, above, end)
         return conversation
+
+    def _read_children(self, conversation: Conversation, above: tuple[str, ...], end: int) -> None:
+        ancestors = (*above, conversation.id)
+        for child in self.children(conversation.id):
+            if child.kind not in MOVED_CHILDREN or len(above) >= MAX_CHILD_DEPTH or child.id in ancestors:
+                conversation.changes.append((end, "child-not-moved"))
+                continue
+            try:
+                conversation.children.append(self.read(child, children=True, above=ancestors))
+            except ToolError as error:
+                conversation.warnings.append(f"A subagent's session was not moved. {error}")
+                conversation.changes.append((end, "child-not-moved"))
 
     def rows_of(self, table: str, session_id: str) -> Iterator[Json]:
         """From one of the tables that only some layouts have."""
@@ -246,9 +268,8 @@ class Database:
     def _read_state(self, conversation: Conversation, end: int) -> None:
         for row in sorted(self.rows_of("todo", conversation.id), key=lambda row: whole(row["position"])):
             status = row["status"] if row["status"] in ("in_progress", "completed") else "pending"
-            conversation.state_times["todos"] = max(
-                whole(row["time_updated"]), conversation.state_times.get("todos", 0)
-            )
+            newest = conversation.state_times.get("todos", 0)
+            conversation.state_times["todos"] = max(newest, whole(row["time_updated"]))
             conversation.todos.append(Todo(str(row["content"]), status, str(row["priority"])))
         for row in self.rows_of("session_target", conversation.id):
             conversation.state_times["goal"] = whole(row["time_updated"])
@@ -261,6 +282,7 @@ class Database:
 
 
 def _follow_chain(conversation: Conversation, rows: list[Row], revert: Json) -> None:
+    """A row is live if the model is sent it, shown if it is live or only compacted away, and otherwise rewound."""
     live = active(rows, revert)
     shown = {*branch(rows, revert), *live}
     history = [entry for row in reading_order([row for row in rows if row in shown]) for entry in row.entries]
@@ -270,12 +292,15 @@ def _follow_chain(conversation: Conversation, rows: list[Row], revert: Json) -> 
             entry.key = digest(entry.key)
         keys.add(entry.key)
     conversation.entries = settle(history, [entry for row in live for entry in row.entries])
-    conversation.changes += [(0, "ignored-part")] * (len(history) - len(conversation.entries))
+    left_out = len(history) - len(conversation.entries)
+    conversation.changes += [(0, "ignored-part")] * left_out
     for number, row in enumerate(rows, 1):
-        if row not in shown:
+        if row in shown:
+            for code in row.changes:
+                conversation.changes.append((number, code))
+        else:
             conversation.rewound.update(entry.key for entry in row.entries)
-        if row.changes or row not in shown:
-            conversation.changes += [(number, code) for code in (row.changes if row in shown else ["rewound"])]
+            conversation.changes.append((number, "rewound"))
     conversation.turn_open = _find_turns(conversation.entries)
 
 
@@ -286,6 +311,7 @@ def _find_turns(entries: list[Entry]) -> bool:
         if isinstance(entry, Step):
             running = entry.streaming or bool(entry.calls)
         elif isinstance(entry, Message) and not (is_kind(entry, SUMMARY) or is_kind(entry, REMINDER)):
-            entry.opens_turn |= entry.kind == NOTE and not running
+            if entry.kind == NOTE and not running:
+                entry.opens_turn = True
             running = True
     return running

@@ -21,7 +21,8 @@ class Row:
 
     @property
     def segment(self) -> Json:
-        return object_or_empty(object_or_empty((self.boundary or {}).get("compactBoundary")).get("preservedSegment"))
+        record = object_or_empty((self.boundary or {}).get("compactBoundary"))
+        return object_or_empty(record.get("preservedSegment"))
 
     @property
     def leading(self) -> list[str]:
@@ -34,6 +35,7 @@ def is_boundary(part: Json) -> bool:
 
 
 def branch(rows: list[Row], revert: Json) -> list[Row]:
+    """The rows that a rewind leaves. If A B C was rewound to before B, and D came later, they are A D."""
     if not revert.get("targetMessageID"):
         return rows
     place = {row.id: index for index, row in enumerate(rows)}
@@ -55,10 +57,13 @@ def _last_boundary(rows: list[Row]) -> int | None:
 
 
 def compact(rows: list[Row]) -> list[Row]:
+    """The rows that the last summary leaves. If S in A B C S D names A as leading and preserves C, they are A S C D."""
     cut = _last_boundary(rows)
     if cut is None:
         return rows
-    earlier, leading, segment = rows[:cut], set(rows[cut].leading), rows[cut].segment
+    earlier = rows[:cut]
+    leading = set(rows[cut].leading)
+    segment = rows[cut].segment
     kept = [row for row in earlier if row.id in leading] + rows[cut:]
     place = {row.id: index for index, row in enumerate(earlier)}
     if segment.get("headMessageId") in place and segment.get("tailMessageId") in place:
@@ -75,18 +80,22 @@ def active(rows: list[Row], revert: Json) -> list[Row]:
     """What the model is sent, in order."""
     if revert.get("branchCutAfterMessageID"):
         return compact(branch(rows, revert))
-    cut, kept = _last_boundary(rows), revert.get("keptMessageIDs")
+    cut = _last_boundary(rows)
+    kept = revert.get("keptMessageIDs")
     if cut is not None and kept is not None and not set(kept) & {row.id for row in rows[cut:]}:
         return compact(rows)  # An old rewind that a later compaction has absorbed.
     return branch(compact(rows), revert)
 
 
 def reading_order(rows: list[Row]) -> list[Row]:
-    """Each summary moved in front of the tail that it preserved."""
-    place = {row.id: (index, 1, 0) for index, row in enumerate(rows)}
-    moved = {}
+    """Each summary moved in front of the tail that it preserved: if S preserved B, then A B S becomes A S B."""
+    place = {row.id: index for index, row in enumerate(rows)}
+    moved: dict[str, float] = {}
     for index, row in enumerate(rows):
-        head = place.get(row.segment.get("headMessageId", "")) if row.boundary is not None else None
-        if head and head[0] < index:
-            moved[row.id] = (head[0], 0, index)
-    return sorted(rows, key=lambda row: moved.get(row.id) or place[row.id]) if moved else rows
+        if row.boundary is not None:
+            head = place.get(row.segment.get("headMessageId", ""))
+            if head is not None and head < index:
+                moved[row.id] = head - 0.5  # Between the head and the row before it.
+    if not moved:
+        return rows
+    return sorted(rows, key=lambda row: moved.get(row.id, place[row.id]))

@@ -40,15 +40,18 @@ _MOST_DIFFERENCES = 20
 
 
 def resume_in_zcode(database: Database, session: Session) -> list[str]:
-    entry, home = find_entry(), Path(tempfile.mkdtemp(prefix="zcode-check-"))
+    entry = find_entry()
+    home = Path(tempfile.mkdtemp(prefix="zcode-check-"))
     try:
-        copy, project = home / ".zcode" / "cli" / "db" / "db.sqlite", home / "project"
+        copy = home / ".zcode" / "cli" / "db" / "db.sqlite"
+        project = home / "project"
         project.mkdir()
         _copy_rows(database, session, copy, project)
         # In a home of its own, ZCode finds none of the user's stores, hooks, plugins or keys.
         env = {name: value for name, value in os.environ.items() if not _WITHHELD.search(name)}
         env.update(dict.fromkeys(("HOME", "USERPROFILE", "APPDATA", "LOCALAPPDATA", "ZCODE_DATA_BASE_DIR"), str(home)))
-        snapshot = asyncio.run(_resume(entry, environment(entry, env, home / ".zcode" / "v2", copy), project, session))
+        env = environment(entry, env, home / ".zcode" / "v2", copy)
+        snapshot = asyncio.run(_resume(entry, env, project, session))
     except Refusal as refusal:
         if refusal.code in (UNKNOWN_METHOD, BAD_PARAMS):
             raise ToolError(f"{refusal} Update ZCode, or run `verify` without --zcode-check.") from None
@@ -60,7 +63,9 @@ def resume_in_zcode(database: Database, session: Session) -> list[str]:
     except MISSHAPEN:
         raise ToolError(f"ZCode's app-server {NONSENSE}. Run `verify` without --zcode-check.") from None
     more = len(found) - _MOST_DIFFERENCES
-    return found[:_MOST_DIFFERENCES] + ([f"ZCode's reply differs in {more:,} more"] if more > 0 else [])
+    if more > 0:
+        return [*found[:_MOST_DIFFERENCES], f"ZCode's reply differs in {more:,} more"]
+    return found
 
 
 async def _resume(entry: Path, env: dict[str, str], project: Path, session: Session) -> Json:
@@ -86,8 +91,8 @@ def _copy_rows(database: Database, session: Session, path: Path, project: Path) 
         def fill(table: str, where: str, *values: str) -> None:
             if names := [quoted(name) for name in columns(source, table)]:
                 rows = source.execute(f"select {', '.join(names)} from {table} where {where} order by rowid", values)
-                marks = ", ".join("?" * len(names))
-                copy.executemany(f"insert into {table} ({', '.join(names)}) values ({marks})", map(tuple, rows))
+                slots = ", ".join("?" * len(names))
+                copy.executemany(f"insert into {table} ({', '.join(names)}) values ({slots})", map(tuple, rows))
 
         copy.execute("pragma synchronous = off")
         create("type = 'table'")
@@ -118,7 +123,7 @@ def _facts(part: Json) -> Json:
     return {"type": "subagent" if kind == "subtask" else kind}
 
 
-def _part_difference(stored: list[Json], returned: list[Json]) -> str:
+def _part_difference(stored: list[Json], returned: list[Json]) -> str | None:
     for number, (ours, theirs) in enumerate(zip_longest(stored, returned), 1):
         if ours is None or theirs is None:
             return f"ZCode returned {len(returned)} of its parts, where {len(stored)} are stored"
@@ -126,18 +131,27 @@ def _part_difference(stored: list[Json], returned: list[Json]) -> str:
         for name, value in ours.items():
             if facts.get(name) != value:
                 return f"ZCode returned another {name} for part {number}"
-    return ""
+    return None
 
 
-def _message_difference(data: Any, parts: list[Any], returned: Json) -> str:
+def _message_difference(data: Any, parts: list[Any], returned: Json) -> str | None:
     if returned["info"]["role"] != data["role"]:
         return "ZCode returned it with another role"
     # ZCode keeps to itself a call that the model made with no name.
     parts = [part for part in parts if object_or_empty(part.get("metadata")).get("providerToolName", "?").strip()]
-    blocks = iter(sorted((part for part in parts if "blockIndex" in part), key=lambda part: whole(part["blockIndex"])))
-    in_block_order = [next(blocks) if "blockIndex" in part else part for part in parts]
-    found = [_part_difference(list(map(_facts, order)), returned["parts"]) for order in (parts, in_block_order)]
-    return found[0] if all(found) else ""
+    # It may return the parts in either order.
+    as_stored = _part_difference(list(map(_facts, parts)), returned["parts"])
+    as_blocks = _part_difference(list(map(_facts, _in_block_order(parts))), returned["parts"])
+    if as_stored is None or as_blocks is None:
+        return None
+    return as_stored
+
+
+def _in_block_order(parts: list[Any]) -> list[Any]:
+    """The parts that have a `blockIndex` sorted by it, and the others left in their places."""
+    indexed = [part for part in parts if "blockIndex" in part]
+    blocks = iter(sorted(indexed, key=lambda part: whole(part["blockIndex"])))
+    return [next(blocks) if "blockIndex" in part else part for part in parts]
 
 
 def _is_rewind_receipt(parts: list[Any]) -> bool:
@@ -146,16 +160,18 @@ def _is_rewind_receipt(parts: list[Any]) -> bool:
 
 def _differences(database: Database, session: Session, messages: list[Json]) -> Iterator[str]:
     returned = {message_id(message): message for message in messages}
-    rewound, stored = rewound_ids(database, session), []
+    rewound = rewound_ids(database, session)
+    stored = []
     for number, (name, text) in enumerate(database.messages(session.id, "id, data"), 1):
         stored.append(name)
         try:
             parts = database.parts(session.id, name)
             if name in returned:
                 found = _message_difference(row_json(text), parts, returned[name])
+            elif name in rewound or (session.rewound and _is_rewind_receipt(parts)):
+                found = None
             else:
-                excused = name in rewound or (session.rewound and _is_rewind_receipt(parts))
-                found = "" if excused else "ZCode did not return it"
+                found = "ZCode did not return it"
         except MISSHAPEN:
             found = "it or ZCode's copy of it is not the JSON that ZCode writes"
         if found:
@@ -164,5 +180,7 @@ def _differences(database: Database, session: Session, messages: list[Json]) -> 
     for name, message in returned.items():
         if name not in known and not is_hidden(message):  # It may add a reminder for the model as it resumes.
             yield f"ZCode returned a message that is not stored ({name})"
-    if [name for name in map(message_id, messages) if name in known] != [name for name in stored if name in returned]:
+    returned_order = [name for name in map(message_id, messages) if name in known]
+    stored_order = [name for name in stored if name in returned]
+    if returned_order != stored_order:
         yield "ZCode returned the messages in another order"

@@ -6,7 +6,7 @@ import base64
 from functools import partial
 from operator import itemgetter
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import unquote_to_bytes
 
 from zcode_common import METADATA_KEY, Artifacts, Store
@@ -39,8 +39,14 @@ CHILD_PREFIX = "sess_subagent_"
 _NOTES = ("background_task", "subagent", "subagent_message", "queued_system_notification", "task_status")
 _GOAL_ROUNDS = ("goal-continuation", "target_continuation")
 _REMINDERS = (
-    *("hook_context", "tool_hook_context", "read_truncation_notice", "goal_state_change", "selection_side_chat"),
-    *("resume_referenced_session_context", "compact_file_reference", "plan_file_reference"),
+    "hook_context",
+    "tool_hook_context",
+    "read_truncation_notice",
+    "goal_state_change",
+    "selection_side_chat",
+    "resume_referenced_session_context",
+    "compact_file_reference",
+    "plan_file_reference",
     "goal_completion_verification",
 )
 _STOP_MARKER = "[Request interrupted by user"
@@ -48,7 +54,9 @@ _SENT_BARE = ("background_task", "subagent_message", *_GOAL_ROUNDS)
 
 
 def ours(data: Json) -> Json:
-    return object_or_empty(object_or_empty(data.get("metadata")).get(METADATA_KEY)) if "metadata" in data else {}
+    if "metadata" not in data:
+        return {}
+    return object_or_empty(object_or_empty(data["metadata"]).get(METADATA_KEY))
 
 
 def mark_of(data: Json) -> Mark | None:
@@ -57,7 +65,8 @@ def mark_of(data: Json) -> Mark | None:
 
 class RowReader:
     def __init__(self, store: Store) -> None:
-        self._store, self._artifacts = store, Artifacts(store)
+        self._store = store
+        self._artifacts = Artifacts(store)
 
     def read(self, message_id: str, number: int, created: int, data: Json, parts: list[Json]) -> Row:
         semantics = object_or_empty(data.get("semantics"))
@@ -66,7 +75,8 @@ class RowReader:
         for part in parts:
             if part["type"] == "compaction":
                 row.in_tail = False
-                row.boundary = part if is_boundary(part) else row.boundary
+                if is_boundary(part):
+                    row.boundary = part
         mark = mark_of(data)
         key = mark.key if mark else digest(message_id)
         time = whole(object_or_empty(data.get("time")).get("created"), created)
@@ -77,37 +87,33 @@ class RowReader:
         return row
 
     def _user(self, row: Row, message: Message, data: Json, parts: list[Json]) -> None:
-        metadata, semantics = object_or_empty(data.get("metadata")), object_or_empty(data.get("semantics"))
-        unattached = (
-            data.get("source") == "shared_context" and metadata.get("sharedContextStatus", "attached") != "attached"
-        )
-        if unattached or (data.get("synthetic") and data.get("source") == "bot_topic_context"):
+        if _never_sent(data):
             row.changes.append("ignored-part")
             return
-        injected = bool(data.get("synthetic")) or data.get("visibility") == "model-only"
-        injected |= semantics.get("origin") in ("agent_runtime", "system")
+        injected = _is_injected(data)
+        plain_kind = NOTE if injected else PROMPT
+        verbatim = message.mark or row.boundary is not None  # ZCode sends our own rows and summaries as they are.
         kinds = set()
         for part in parts:
             if part["type"] == "file":
                 message.content.append(self._file(part))
-                kinds.add(NOTE if injected else PROMPT)
+                kinds.add(plain_kind)
             elif part["type"] == "agent":
                 message.content.append(f"[Selected agent: {string(part['name'])}]")
             elif part["type"] == "text" and part.get("ignored"):
                 row.changes.append("ignored-part")
             elif part["type"] == "text" and string(part["text"]):
-                kind, text = PROMPT, part["text"]
-                if message.mark or row.boundary is not None:
-                    kind = NOTE if injected else PROMPT
-                elif injected or part.get("synthetic"):
-                    kind, text = _synthetic(part, data)
-                if kind:
-                    kinds.add(kind)
-                    message.content.append(text)
+                if verbatim or not (injected or part.get("synthetic")):
+                    kinds.add(plain_kind)
+                    message.content.append(part["text"])
+                elif sent := _synthetic(part, data):
+                    kinds.add(sent.kind)
+                    message.content.append(sent.text)
                 else:
                     row.changes.append("runtime-context")
         if not message.content:
-            row.changes += [] if row.changes or row.boundary is not None else ["blank"]
+            if not row.changes and row.boundary is None:
+                row.changes.append("blank")
             return
         if row.boundary is not None:
             message.kind = SUMMARY
@@ -115,7 +121,8 @@ class RowReader:
             message.kind = REMINDER
         else:
             message.kind = next((kind for kind in (PROMPT, NOTE, REMINDER) if kind in kinds), PROMPT)
-        message.opens_turn = message.kind == PROMPT and metadata.get("turnSteerDelivery") != "guide"
+        mid_turn = object_or_empty(data.get("metadata")).get("turnSteerDelivery") == "guide"
+        message.opens_turn = message.kind == PROMPT and not mid_turn
         row.entries.append(message)
 
     def _assistant(self, row: Row, step: Step, data: Json, parts: list[Json]) -> None:
@@ -125,23 +132,22 @@ class RowReader:
         tokens = object_or_empty(data.get("tokens"))
         if tokens.get("input"):
             cache = object_or_empty(tokens.get("cache"))
-            read, written = whole(cache.get("read")), whole(cache.get("write"))
+            read = whole(cache.get("read"))
+            written = whole(cache.get("write"))
             # ZCode's input count includes the cache, and the model's does not.
-            step.usage = Usage(
-                max(0, whole(tokens["input"]) - read - written), whole(tokens.get("output")), read, written
-            )
+            fresh = max(0, whole(tokens["input"]) - read - written)
+            step.usage = Usage(fresh, whole(tokens.get("output")), read, written)
         rounds = _rounds(_replayed(row, data, parts))
         for index, blocks in enumerate(rounds):
-            if index:
+            if index > 0:  # Each later round is a step of its own.
                 step = Step(digest(f"{row.id}#{index}"), step.time, step.ref, provider=step.provider, model=step.model)
             step.blocks = [block for part in blocks if (block := self._block(row, step, part)) is not None]
             if step.blocks:
                 row.entries.append(step)
-        if (
-            not row.entries
-            and not row.changes
-            and all(part["type"] not in ("timeline", "compaction") for part in parts)
-        ):
+        if row.entries or row.changes:
+            return
+        is_separator = any(part["type"] in ("timeline", "compaction") for part in parts)
+        if not is_separator:
             row.changes.append("blank")
 
     def _block(self, row: Row, step: Step, part: Json) -> Block | None:
@@ -156,7 +162,8 @@ class RowReader:
         name = text_or(object_or_empty(part.get("metadata")).get("providerToolName")) or string(part["tool"])
         call = Call(text_or(part.get("callID")), name, *tool_arguments(state.get("input", {})), ref=step.ref)
         if len(call.arguments) == 1 and type(call.arguments.get("raw_arguments")) is str:
-            call.arguments, call.raw = {}, call.arguments["raw_arguments"]
+            call.raw = call.arguments["raw_arguments"]  # How `translate` stores arguments that are no JSON object.
+            call.arguments = {}
         call.time = whole(object_or_empty(state.get("time")).get("end"), step.time)
         call.answered = state["status"] in ("completed", "error") and not ours(part).get("outcomeUnknown")
         call.failed = state["status"] != "completed" or metadata.get("providerIsError") is True
@@ -169,7 +176,7 @@ class RowReader:
             call.result = [INTERRUPTED]
         if spilled := text_or(object_or_empty(metadata.get("serialization")).get("artifactPath")):
             path = self._artifacts.find(spilled) or long_path(spilled.replace("\0", ""))
-            call.unpruned = [Media("text/plain", path.name, partial(self._artifact, path, False))]
+            call.unpruned = [Media("text/plain", path.name, partial(self._artifact, path, encoded=False))]
         if not call.answered:
             row.changes.append("unanswered-call")
         if name in AGENT_TOOLS:
@@ -192,18 +199,20 @@ class RowReader:
         return content
 
     def _file(self, part: Json) -> str | Media:
-        metadata, mime = object_or_empty(part.get("metadata")), string(part["mime"])
-        name, url = text_or(part.get("filename")), text_or(part.get("url"))
+        metadata = object_or_empty(part.get("metadata"))
+        mime = string(part["mime"])
+        name = text_or(part.get("filename"))
+        url = text_or(part.get("url"))
         if url.startswith("data:") and metadata.get("storageKind") != "local_ref":
             return Media(mime, name, partial(_from_data_url, url.encode("utf-8", "replace")))
         path = self._artifacts.find(text_or(metadata.get("artifactUri"), url))
         if ours(part).get("verbatim"):
-            return Media(mime, name, partial(self._artifact, path, False))
+            return Media(mime, name, partial(self._artifact, path, encoded=False))
         if metadata.get("storageKind") == "local_ref" and text_or(metadata.get("pathReferenceText")):
             return str(metadata["pathReferenceText"])
         if mime.startswith("text/") and (preview := text_or(object_or_empty(metadata.get("preview")).get("text"))):
             return f"[Attached {mime}: {name}]\n{preview}"
-        return Media(mime, name, partial(self._artifact, path, True))
+        return Media(mime, name, partial(self._artifact, path, encoded=True))
 
     def _artifact(self, path: Path | None, encoded: bool) -> bytes | None:
         data = read_attachment(path, self._store.artifacts) if path else None
@@ -221,33 +230,55 @@ def _from_data_url(url: bytes) -> bytes | None:
 
 
 def _as_content(value: Any) -> Content:
-    text = value if type(value) is str else "" if value is None else dumps(value)
+    if value is None:
+        return []
+    text = value if type(value) is str else dumps(value)
     return [text] if text else []
 
 
-def _synthetic(part: Json, data: Json) -> tuple[str, str]:
-    """The kind of injected text, and the text as ZCode sends it. No kind means runtime context."""
-    metadata, text = object_or_empty(part.get("metadata")), part["text"]
-    runtime = object_or_empty(metadata.get("runtimeMessage"))
-    sources = [
-        name for name in (metadata.get("source"), data.get("source"), runtime.get("source")) if type(name) is str
-    ]
-    purpose = text_or(object_or_empty(data.get("semantics")).get("kind"))
+def _never_sent(data: Json) -> bool:
+    """Whether replay drops this user message whole."""
+    if data.get("source") == "shared_context":
+        return bool(object_or_empty(data.get("metadata")).get("sharedContextStatus", "attached") != "attached")
+    return data.get("source") == "bot_topic_context" and bool(data.get("synthetic"))
+
+
+def _is_injected(data: Json) -> bool:
+    """Whether ZCode wrote this user message, and no human."""
+    if data.get("synthetic") or data.get("visibility") == "model-only":
+        return True
+    return object_or_empty(data.get("semantics")).get("origin") in ("agent_runtime", "system")
+
+
+class _Sent(NamedTuple):
+    kind: str
+    text: str
+
+
+def _synthetic(part: Json, data: Json) -> _Sent | None:
+    """Injected text as ZCode sends it. None for runtime context, such as the platform or the list of tools."""
+    text = part["text"]
     if text.startswith(_STOP_MARKER):
-        return REMINDER, text
-    if any(name in _NOTES or name in _GOAL_ROUNDS for name in sources):
+        return _Sent(REMINDER, text)
+    metadata = object_or_empty(part.get("metadata"))
+    runtime = object_or_empty(metadata.get("runtimeMessage"))
+    named = (metadata.get("source"), data.get("source"), runtime.get("source"))
+    sources = {name for name in named if type(name) is str}
+    purpose = text_or(object_or_empty(data.get("semantics")).get("kind"))
+    wrapped = text.lstrip().startswith("<system-reminder")
+    if sources.intersection(_NOTES + _GOAL_ROUNDS):
         kind = NOTE
-    elif any(name in _REMINDERS for name in sources):
+    elif sources.intersection(_REMINDERS):
         kind = REMINDER
     elif "shared_context" in sources or purpose.endswith("_notification") or "inputPresentation" in runtime:
-        return NOTE, text
-    elif set(sources) - {"legacy_synthetic"} or purpose.endswith(("_reminder", "_notice")) or len(runtime) > 1:
-        return "", text
-    else:
-        return ("" if text.lstrip().startswith("<system-reminder") else REMINDER), text
-    if text.lstrip().startswith("<system-reminder") or any(name in _SENT_BARE for name in sources):
-        return kind, text
-    return kind, f"<system-reminder>\n{text}\n</system-reminder>"
+        return _Sent(NOTE, text)
+    elif sources - {"legacy_synthetic"} or purpose.endswith(("_reminder", "_notice")) or len(runtime) > 1 or wrapped:
+        return None
+    else:  # Nothing says what it is, so it is kept.
+        return _Sent(REMINDER, text)
+    if wrapped or sources.intersection(_SENT_BARE):
+        return _Sent(kind, text)
+    return _Sent(kind, f"<system-reminder>\n{text}\n</system-reminder>")
 
 
 def _on_server(part: Json) -> bool:
@@ -266,23 +297,33 @@ def _replayed(row: Row, data: Json, parts: list[Json]) -> list[Json]:
     kept: dict[Any, Json] = {}
     for index, part in enumerate(parts):
         kind = part["type"]
-        if kind not in ("text", "reasoning", "tool") or (discarded and (kind != "tool" or _on_server(part))):
+        if kind not in ("text", "reasoning", "tool"):
+            continue
+        if discarded and (kind != "tool" or _on_server(part)):  # Of a failed attempt, only the local calls count.
             continue
         screenshot = kind == "tool" and object_or_empty(part["state"].get("input")).get("source") == "browser_turn_end"
-        name = text_or(part.get("callID")) or index  # Of two parts with one call id, the last counts.
-        if screenshot or (kind == "text" and part.get("ignored")) or kept.pop(name, None):
+        if screenshot or (kind == "text" and part.get("ignored")):
             row.changes.append("ignored-part")
-        if not screenshot and not (kind == "text" and part.get("ignored")):
-            kept[name] = part
+            continue
+        name = text_or(part.get("callID")) or index
+        if name in kept:  # Of two parts with one call id, the last counts, and in its own place.
+            del kept[name]
+            row.changes.append("ignored-part")
+        kept[name] = part
     return list(kept.values())
 
 
 def _rounds(parts: list[Json]) -> list[list[Json]]:
-    """Blocks in the model's order. A tool that ran on the provider's side ends a round."""
+    """Blocks in the model's order. A tool that ran on the provider's side ends a round.
+
+    Text, such a search, and more text are two rounds: [text, search] and [text].
+    """
     ordered = all(is_count(part.get("blockIndex")) for part in parts)
+    if ordered:
+        parts = sorted(parts, key=itemgetter("blockIndex"))
     rounds: list[list[Json]] = [[]]
-    local = []
-    for part in sorted(parts, key=lambda part: part["blockIndex"]) if ordered else parts:
+    local = []  # Without an order, these calls go to the end of the last round.
+    for part in parts:
         if _on_server(part):
             rounds[-1].append(part)
             rounds.append([])
@@ -301,17 +342,29 @@ def _rounds(parts: list[Json]) -> list[list[Json]]:
 
 def _legacy_order(parts: list[Json]) -> list[Json]:
     text = "\n\n".join(part["text"] for part in parts if part["type"] == "text")
-    reasoning, tools = ([part for part in parts if part["type"] == kind] for kind in ("reasoning", "tool"))
+    reasoning = [part for part in parts if part["type"] == "reasoning"]
+    tools = [part for part in parts if part["type"] == "tool"]
     return [*reasoning, {"type": "text", "text": text}, *tools]
 
 
 def _child(call: Call, metadata: Json) -> str:
-    if text_or(metadata.get("childSessionId")):
-        return str(metadata["childSessionId"])
+    """The id of the session that an agent call started, if its metadata or its output names one."""
+    if child := text_or(metadata.get("childSessionId")):
+        return child
     output = content_text(call.result)
-    reported, _ = tool_arguments(output if output.startswith("{") else "")
-    named = [line[len("agentId:") :].split() for line in output.split("\n") if line.startswith("agentId:")]
-    agent = (
-        text_or(metadata.get("agentId")) or text_or(reported.get("agentId")) or "".join(named[-1][:1] if named else [])
-    )
-    return text_or(reported.get("childSessionId")) or (CHILD_PREFIX + agent if agent else "")
+    reported: Json = {}
+    if output.startswith("{"):
+        reported, _ = tool_arguments(output)
+    if child := text_or(reported.get("childSessionId")):
+        return child
+    agent = text_or(metadata.get("agentId")) or text_or(reported.get("agentId")) or _agent_named_in(output)
+    return CHILD_PREFIX + agent if agent else ""
+
+
+def _agent_named_in(output: str) -> str | None:
+    """From the last line such as `agentId: agent_7 (use it to resume)`."""
+    for line in reversed(output.split("\n")):
+        if line.startswith("agentId:"):
+            words = line.removeprefix("agentId:").split()
+            return words[0] if words else None
+    return None

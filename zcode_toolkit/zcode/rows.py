@@ -39,6 +39,7 @@ from zcode_toolkit.zcode.validate import message_faults, part_faults
 
 _AGENT = "zcode-agent"
 _NO_USAGE = Usage(0, 0, 0, 0)
+_REPLAYED_FILES = ("application/pdf", "video/mp4", "video/webm", "video/quicktime")  # Besides images.
 
 
 def _semantics(origin: str, kind: str, on_screen: str, to_model: str = "visible") -> Json:
@@ -69,7 +70,9 @@ class Artifact(NamedTuple):
         data = self.media.read()
         if data is None:
             raise ToolError(f"The attachment {self.media.name} vanished while it was being read. Run this again.")
-        return f"data:{self.data_url_type};base64,".encode() + base64.b64encode(data) if self.data_url_type else data
+        if not self.data_url_type:
+            return data
+        return f"data:{self.data_url_type};base64,".encode() + base64.b64encode(data)
 
 
 class Encoded(NamedTuple):
@@ -83,7 +86,9 @@ class RowBuilder:
     """Yields checked rows one message at a time, so that a session is never in memory twice."""
 
     def __init__(self, delivery: Delivery, store: Store, selection: Json, report: Report) -> None:
-        self._delivery, self._store, self._report = delivery, store, report
+        self._delivery = delivery
+        self._store = store
+        self._report = report
         self.artifacts: list[Artifact] = []
         self.undo_record: Json | None = None  # Goes into the first row.
         self._model: Json = {"model": {}}
@@ -99,7 +104,7 @@ class RowBuilder:
         self._row_of = {entry.key: row for row in self._chain for entry in row.entries}
         self._parent = next((row.id for row in reversed(active(self._chain, self._revert)) if row.user), "")
         self._suffix = digest(f"{delivery.target_id} {len(self._chain)}")
-        self._turn = ""
+        self._turn: str | None = None
         self._front: list[Entry] = []  # Live entries that come before the entry in hand.
         self._time = 0
 
@@ -107,7 +112,7 @@ class RowBuilder:
         delivery = self._delivery
         for at, entry in enumerate(delivery.entries):
             if entry.key not in delivery.present:
-                if not self._turn or (isinstance(entry, Message) and entry.opens_turn):
+                if self._turn is None or (isinstance(entry, Message) and entry.opens_turn):
                     self._turn = f"turn_{self._suffix}_{entry.key}"
                 if isinstance(entry, Step):
                     yield self._step(entry)
@@ -127,7 +132,8 @@ class RowBuilder:
         mine: Json = {"mark": self._delivery.mark(entry)}
         data.setdefault("metadata", {})[METADATA_KEY] = mine
         if self.undo_record:
-            mine["before"], self.undo_record = self.undo_record, None
+            mine["before"] = self.undo_record
+            self.undo_record = None
         faults = [*message_faults(data), *(fault for part in parts for fault in part_faults(part))]
         if faults:
             raise ToolError(f"A row failed its check, so nothing was written: {faults[0]}. Please report this.")
@@ -142,7 +148,8 @@ class RowBuilder:
     def _user_row(
         self, entry: Message, data: Json, parts: list[Json], time: int, boundary: Json | None = None
     ) -> Encoded:
-        row = self._row_of[entry.key] = Row(self._id(entry), True, boundary is None, boundary, [entry])
+        row = Row(self._id(entry), user=True, in_tail=boundary is None, boundary=boundary, entries=[entry])
+        self._row_of[entry.key] = row
         self._parent = row.id
         data = {"role": "user", "time": {"created": time}, "agent": _AGENT, **self._model, **data}
         return self._encode(row, entry, data, parts, time)
@@ -152,7 +159,9 @@ class RowBuilder:
         for index, item in enumerate(entry.content):
             part = item if isinstance(item, str) else self._file(item, entry, f"input{index}")
             if isinstance(part, str):
-                part = {"type": "text", "text": part, **({} if entry.kind == PROMPT else {"synthetic": True})}
+                part = {"type": "text", "text": part}
+                if entry.kind != PROMPT:
+                    part["synthetic"] = True
             parts.append(part)
         return parts
 
@@ -160,12 +169,15 @@ class RowBuilder:
         data: Json = {"semantics": _NOTE, "synthetic": True, "visibility": "model-only"}
         if entry.kind == PROMPT:
             data = {"semantics": _PROMPT, "anchor": {"origin": "realUser"}}
-            data.update({} if entry.opens_turn else {"metadata": {"turnSteerDelivery": "guide"}})
+            if not entry.opens_turn:  # Typed while a turn was running.
+                data["metadata"] = {"turnSteerDelivery": "guide"}
         return self._user_row(entry, data, self._user_parts(entry), entry.time)
 
     def _summary(self, entry: Message, at: int) -> Iterator[Encoded]:
         """Old messages, a separator, the summary, then the tail. Only a tail that is already stored needs naming."""
-        name, operation, time = self._id(entry), f"op_{entry.key}", self._time or entry.time
+        name = self._id(entry)
+        operation = f"op_{entry.key}"
+        time = self._time or entry.time
         boundary = {
             "boundaryId": f"boundary_{entry.key}",
             "trigger": "manual",
@@ -177,12 +189,9 @@ class RowBuilder:
         part: Json = {"type": "compaction", "auto": False, "trigger": "manual", "operationId": operation}
         part["compactBoundary"] = boundary
         if self._front:
-            part["metadata"] = {
-                "compactLeadingMessageIds": [*{self._row_of[kept.key].id: None for kept in self._front}]
-            }
-        later = self._delivery.entries[at + 1 :] if entry.live and self._delivery.existing else []
-        tail = [self._row_of[kept.key] for kept in later if kept.live and kept.key in self._delivery.present]
-        if tail:
+            leading = dict.fromkeys(self._row_of[kept.key].id for kept in self._front)  # Entries may share a row.
+            part["metadata"] = {"compactLeadingMessageIds": list(leading)}
+        if entry.live and (tail := self._stored_tail(at)):
             boundary["preservedSegment"] = {
                 "headMessageId": tail[0].id,
                 "tailMessageId": tail[-1].id,
@@ -195,19 +204,28 @@ class RowBuilder:
                 "timelineType": "context_compaction",
                 "display": "separator",
                 "status": "completed",
+                "operationId": operation,
+                "trigger": "manual",
+                "summaryMessageId": name,
             }
-            line.update(operationId=operation, trigger="manual", summaryMessageId=name)
             row = Row(self._id(entry, "s"), in_tail=False)
-            yield self._encode(row, entry, self._reply(row, Step("", time, 0), _SEPARATOR, time), [line], time)
+            separator = self._reply(row, Step("", time, 0), _SEPARATOR, time)
+            yield self._encode(row, entry, separator, [line], time)
         summary = {"title": "Compact summary", "body": content_text(entry.content), "diffs": []}
-        yield self._user_row(
-            entry, {"summary": summary, "semantics": _SUMMARY}, [*self._user_parts(entry), part], time, part
-        )
+        parts = [*self._user_parts(entry), part]
+        yield self._user_row(entry, {"summary": summary, "semantics": _SUMMARY}, parts, time, boundary=part)
+
+    def _stored_tail(self, at: int) -> list[Row]:
+        """The rows that ZCode already has, and that stay live after the summary at this place."""
+        if not self._delivery.existing:
+            return []
+        later = self._delivery.entries[at + 1 :]
+        return [self._row_of[kept.key] for kept in later if kept.live and kept.key in self._delivery.present]
 
     def _reply(self, row: Row, step: Step, semantics: Json, end: int) -> Json:
         provider = step.provider or self._selection.get("providerId", "unknown")
         model = step.model or self._selection.get("modelId", "unknown")
-        fresh, output, read, written = (self._delivery.keep_usage and step.usage) or _NO_USAGE
+        fresh, output, read, written = step.usage if self._delivery.keep_usage and step.usage else _NO_USAGE
         return {
             "role": "assistant",
             "time": {"created": step.time, "completed": end},
@@ -232,17 +250,20 @@ class RowBuilder:
 
     def _step(self, step: Step) -> Encoded:
         parts: list[Json] = []
-        end, finish = step.time, "stop"
+        end = step.time
+        finish = "stop"
         for index, block in enumerate(step.blocks):
             if isinstance(block, Call):
                 parts.append(self._tool(block, step, index))
-                end, finish = max(end, block.time), "tool-calls"
+                end = max(end, block.time)
+                finish = "tool-calls"
             elif isinstance(block, Reasoning):
                 time = {"start": step.time, "end": step.time}
                 parts.append({"type": "reasoning", "text": block.text, "time": time, "blockIndex": index})
             else:
                 parts.append({"type": "text", "text": block, "blockIndex": index})
-        row = self._row_of[step.key] = Row(self._id(step), entries=[step])
+        row = Row(self._id(step), entries=[step])
+        self._row_of[step.key] = row
         data = self._reply(row, step, _REPLY, end)
         data["finish"] = finish
         return self._encode(row, step, data, parts, step.time)
@@ -264,15 +285,18 @@ class RowBuilder:
             output = self._lay_out(call, step, index, state, metadata)
         if child := self._delivery.child_ids.get(call.child):
             metadata.update(childSessionId=child, agentId=child.removeprefix(CHILD_PREFIX))
-        if call.failed and len(metadata) == 1:
+        # Only a completed part replays its media and names its subagent, so a failure with either is flagged instead.
+        if call.failed and not child and "attachments" not in state:
             state.update(status="error", error=output)
-        else:  # Only a completed part replays its media.
-            state.update(
-                output=output, title=name, metadata={**metadata, "providerIsError": True} if call.failed else metadata
-            )
+        else:
+            if call.failed:
+                metadata["providerIsError"] = True
+            state.update(output=output, title=name, metadata=metadata)
         call_id = self._call_ids.claim(call.id, step.key, index)
         part = {"type": "tool", "callID": call_id, "tool": name, "state": state, "blockIndex": index}
-        return part if call.answered else {**part, "metadata": {METADATA_KEY: {"outcomeUnknown": True}}}
+        if not call.answered:
+            part["metadata"] = {METADATA_KEY: {"outcomeUnknown": True}}
+        return part
 
     def _lay_out(self, call: Call, step: Step, index: int, state: Json, metadata: Json) -> str:
         """Put a result's media into `state`, and return its text."""
@@ -287,7 +311,8 @@ class RowBuilder:
                 ids = {"sessionID": self._delivery.target_id, "messageID": self._id(step)}
                 files.append({**part, "id": f"part_{self._suffix}_{step.key}_{index}f{number}", **ids})
         if files:
-            state["attachments"], metadata["modelContentLayout"] = files, layout
+            state["attachments"] = files
+            metadata["modelContentLayout"] = layout
         return "\n".join(item["text"] for item in layout if "text" in item)
 
     def _file(self, media: Media, entry: Entry, place: str) -> Any:
@@ -296,44 +321,52 @@ class RowBuilder:
         if data is None:
             self._report.count("missing-media", media.name)
             return placeholder(media)
-        found, session_id = picture(data), self._delivery.target_id
-        mime = found.mime if found else media.mime.strip() or "application/octet-stream"
-        self._report.count("relabelled-media", times=bool(found) and mime != media.mime)
-        self._report.count("image-as-file", media.name, not found and mime.startswith("image/"))
-        replayed = bool(found) or mime == "application/pdf" or mime in ("video/mp4", "video/webm", "video/quicktime")
+        image = picture(data)
+        if image:
+            mime = image.mime
+            if mime != media.mime:
+                self._report.count("relabelled-media")
+        else:
+            mime = media.mime.strip() or "application/octet-stream"
+            if mime.startswith("image/"):
+                self._report.count("image-as-file", media.name)
+        session_id = self._delivery.target_id
+        folder = self._store.artifact_folder(session_id)
         artifact = derived_id("tool-result-", f"{self._id(entry)} {place}")
-        extension = ".txt" if replayed else Path(file_leaf(media.name)).suffix[:16] or ".bin"
-        path = self._store.artifact_folder(session_id) / f"{place}-{artifact}{extension}"
-        self.artifacts.append(Artifact(path, self._id(entry), media, mime if replayed else ""))
         uri = artifact_uri(session_id, artifact)
-        metadata: Json = {
-            "storageKind": "artifact",
-            "artifactUri": uri,
-            "recoverability": "provider_ready",
-            "sizeBytes": len(data),
-        }
-        if not replayed:  # Like DSH, tell the model where the file is, and let it read what it needs.
+        if image or mime in _REPLAYED_FILES:  # ZCode replays media only from a text file that holds a data URL.
+            path = folder / f"{place}-{artifact}.txt"
+            self.artifacts.append(Artifact(path, self._id(entry), media, data_url_type=mime))
+            metadata: Json = {
+                "storageKind": "artifact",
+                "artifactUri": uri,
+                "recoverability": "provider_ready",
+                "sizeBytes": len(data),
+            }
+        else:  # Like DSH, tell the model where the file is, and let it read what it needs.
+            extension = Path(file_leaf(media.name)).suffix[:16] or ".bin"
+            path = folder / f"{place}-{artifact}{extension}"
+            self.artifacts.append(Artifact(path, self._id(entry), media, data_url_type=""))
             where = f'[The attached file "{media.name}" ({len(data)} bytes) is saved at {shown(path)}]'
             metadata = {
                 "storageKind": "local_ref",
                 "artifactUri": uri,
                 "sizeBytes": len(data),
                 "pathReferenceText": where,
+                METADATA_KEY: {"verbatim": True},
             }
-            metadata[METADATA_KEY] = {"verbatim": True}
-        return {
-            "type": "file",
-            "mime": mime,
-            **({"filename": media.name} if media.name else {}),
-            "url": uri,
-            "metadata": metadata,
-        }
+        part: Json = {"type": "file", "mime": mime}
+        if media.name:
+            part["filename"] = media.name
+        part.update(url=uri, metadata=metadata)
+        return part
 
     def _check_chain(self) -> None:
         """Replay the result by ZCode's rules: the model must get exactly the live entries, in order."""
         replayed = [row for row in active(self._chain, self._revert) if row.entries]
-        wanted = list({self._row_of[entry.key]: None for entry in self._delivery.entries if entry.live})
+        wanted = dict.fromkeys(self._row_of[entry.key] for entry in self._delivery.entries if entry.live)
         kept = set(replayed)
+        # A row that no preserved tail may hold, such as a reply that ended in an error, is allowed to be missing.
         if replayed != [row for row in wanted if row in kept or row.in_tail or row.boundary is not None]:
             raise ToolError(
                 "ZCode would not replay these messages in order after this session's rewind or compaction, so nothing "

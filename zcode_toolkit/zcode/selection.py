@@ -55,5 +55,6 @@ def choose(
         )
     report.warn(f"No ZCode session has used {provider}/{model}. If ZCode lacks it, the session opens with no model.")
     chosen = {"providerId": provider, "modelId": model}
+    # Newer layouts wrap the entry. The user's own newest entry shows which this is better than the tables do.
     wrapped = "modelSelection" in used[0].entry if used else new_layout
     return Selection(chosen, {"modelSelection": chosen} if wrapped else chosen, 0)

@@ -28,10 +28,14 @@ NODE_NEEDED = 22  # For node:sqlite.
 MAX_REPLY = 256 * MIB  # A snapshot is one line, with the whole history and its images in it.
 REPLY_SECONDS = 180.0
 EXIT_SECONDS = 3.0
-UNKNOWN_METHOD, BAD_PARAMS, NO_SESSION, NO_MODEL = -32601, -32602, -32004, -32031
+UNKNOWN_METHOD = -32601
+BAD_PARAMS = -32602
+NO_SESSION = -32004
+NO_MODEL = -32031
 NONSENSE = "sent something that is not its protocol"
 
-_BUILT_IN, _PERSONAL = "ZCODE_BUILTIN_PROVIDER_CONFIG_FILE", "ZCODE_PERSONAL_PROVIDER_CONFIG_FILE"
+_BUILT_IN = "ZCODE_BUILTIN_PROVIDER_CONFIG_FILE"
+_PERSONAL = "ZCODE_PERSONAL_PROVIDER_CONFIG_FILE"
 # What a host with no desktop and no credentials can say. Any other request gets "unknown method".
 _ANSWERS: dict[str, Json] = {
     "session/requestRuntimePreferences": {
@@ -44,10 +48,12 @@ _ANSWERS: dict[str, Json] = {
     "interaction/requestPermission": {"decision": "deny"},
     "interaction/requestUserInput": {"action": "decline"},
 }
+# What follows a label, as in `api_key=abc`, `Bearer abc` or `https://abc@host`. Group 1 is the label.
 _LABELLED_KEY = re.compile(
     r"""(?ix) ( (?:key|token|secret|password|authorization|cookie) (?:\ provided)? \\?["']? \s* [:=] \s* \\?["']?
     (?:(?:bearer|basic)\s+)? | \bbearer\s+ | ://(?=[^\s/@]+@) ) [^\s"'&,;@]+"""
 )
+# `sk-abc`, or a word of 28 characters or more that has a digit and is not one of ZCode's ids.
 _BARE_KEY = re.compile(r"(?a)\bsk-[\w*.-]+|(?<![\w.+-])(?!sess_|msg_)(?=[\w.+-]*\d)[\w.+-]{28,}=*")
 
 
@@ -55,7 +61,8 @@ class Refusal(ToolError):
     """The app-server answered with an error."""
 
     def __init__(self, method: str, error: Json) -> None:
-        self.code, self.words = error.get("code"), error_text(error)
+        self.code = error.get("code")
+        self.words = error_text(error)
         super().__init__(f"ZCode refused {method}: {self.words}.")
 
 
@@ -158,20 +165,22 @@ class Server:
 
     def __init__(self, process: asyncio.subprocess.Process, listener: Listener) -> None:
         self.failure: ToolError | None = None
-        self._process, self._listener = process, listener
+        self._process = process
+        self._listener = listener
         self._waiting: dict[int, asyncio.Future[Json]] = {}
         self._tasks: set[asyncio.Task[None]] = set()
-        self._sent, self._heard = 0, False
+        self._sent = 0
+        self._heard = False
         self._spawn(self._read())
 
     @classmethod
     async def start(cls, entry: Path, env: dict[str, str], listener: Listener, cwd: Path | None = None) -> Server:
-        words, pipe = command(entry), subprocess.PIPE
+        words = command(entry)
         try:
             process = await asyncio.create_subprocess_exec(
                 *words,
-                stdin=pipe,
-                stdout=pipe,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
                 stderr=subprocess.DEVNULL,  # Its log may quote a key.
                 env=env,
                 cwd=cwd,
@@ -185,8 +194,10 @@ class Server:
     async def call(self, method: str, params: Json) -> Json:
         if self.failure:
             raise self.failure
-        number = self._sent = self._sent + 1
-        waiting = self._waiting[number] = asyncio.get_running_loop().create_future()
+        self._sent += 1
+        number = self._sent
+        waiting: asyncio.Future[Json] = asyncio.get_running_loop().create_future()
+        self._waiting[number] = waiting
         try:
             self._write({"id": number, "method": method, "params": params})
             await asyncio.wait([waiting], timeout=REPLY_SECONDS)
@@ -294,5 +305,7 @@ class Server:
         except (RecursionError, *MISSHAPEN):
             self.give_up(NONSENSE)
             return
-        unknown = {"error": {"code": UNKNOWN_METHOD, "message": "Method not found"}}
-        self._write({"id": request["id"], **(unknown if result is None else {"result": result})})
+        if result is None:
+            self._write({"id": request["id"], "error": {"code": UNKNOWN_METHOD, "message": "Method not found"}})
+        else:
+            self._write({"id": request["id"], "result": result})

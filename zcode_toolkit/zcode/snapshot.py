@@ -15,7 +15,9 @@ from zcode_toolkit.base.jsonio import Json, dumps, loads
 from zcode_toolkit.model.marks import now
 
 PREFIX = "_import-backup-"
-DB_NAME, INDEX_NAME, _MANIFEST = "db.sqlite", "tasks-index.sqlite", "zcode-tool.json"
+DB_NAME = "db.sqlite"
+INDEX_NAME = "tasks-index.sqlite"
+_MANIFEST = "zcode-tool.json"
 
 
 class Snapshot(NamedTuple):
@@ -55,16 +57,20 @@ def clear_unfinished(store: Store) -> None:
 
 def take(store: Store, reason: str, progress: Progress, kept: bool = False) -> Path:
     """The folder gets its name only when it is whole, so half a snapshot is never offered. Hold the store's lock."""
-    sources = {DB_NAME: store.path, **({INDEX_NAME: store.index} if store.index.is_file() else {})}
+    sources = {DB_NAME: store.path}
+    if store.index.is_file():
+        sources[INDEX_NAME] = store.index
     files = [file for path in sources.values() for file in (path, path.with_name(path.name + "-wal")) if file.exists()]
     clear_unfinished(store)
-    needed, free = sum(file.stat().st_size for file in files), shutil.disk_usage(store.path.parent).free
+    needed = sum(file.stat().st_size for file in files)
+    free = shutil.disk_usage(store.path.parent).free
     if free < needed * 1.1:
         raise ToolError(
             f"A snapshot of ZCode's database needs {size_text(needed)}, and the disk has {size_text(free)} free. "
             "Nothing was written. Free some space, or pass --no-backup."
         )
-    scratch, stamp = _scratch(store), now()
+    scratch = _scratch(store)
+    stamp = now()
     try:
         scratch.mkdir(mode=0o700)
         for name, path in sources.items():
@@ -90,6 +96,6 @@ def _copy(source: Path, target: Path, progress: Progress) -> None:
 def prune(store: Store, keep: int) -> list[Path]:
     old = [snapshot.path for snapshot in snapshots(store) if not snapshot.kept][:-keep]
     for path in old:
-        replace(path, _scratch(store))
+        replace(path, _scratch(store))  # Renamed first, so that a half-deleted snapshot is never offered.
         clear_unfinished(store)
     return old

@@ -13,7 +13,7 @@ from zcode_migrate import STATE_TABLES, Writing, history_prefix, writing
 from zcode_read import Database, Session, stored_rows
 from zcode_toolkit.base.errors import MISSHAPEN, ToolError
 from zcode_toolkit.base.jsonio import Json, object_or_empty, text_or, whole
-from zcode_toolkit.model.conversation import is_news
+from zcode_toolkit.model.conversation import Conversation, is_news
 from zcode_toolkit.model.marks import APPEND, Batch, own_batch
 from zcode_toolkit.model.request import Safety
 from zcode_toolkit.zcode import snapshot as zcode_snapshot
@@ -41,7 +41,7 @@ class Removal:
 
 def _family(database: Database, root: Session) -> list[Session]:
     family = [root]
-    for member in family:
+    for member in family:  # The list grows as it is read, so grandchildren get their turn.
         family += [child for child in database.children(member.id) if child not in family]
     return family
 
@@ -53,10 +53,15 @@ def _continued(database: Database, session: Session, after: int) -> bool:
     except ToolError:
         return True
     later = [entry for row in stored_rows(conversation).rows[after:] for entry in row.entries]
-    return any(map(is_news, later)) or any(code == "queued-prompt" for _, code in conversation.changes)
+    return any(map(is_news, later)) or _has_queued_prompt(conversation)
+
+
+def _has_queued_prompt(conversation: Conversation) -> bool:
+    return any(code == "queued-prompt" for _, code in conversation.changes)
 
 
 def plan(database: Database, root: Session) -> list[Removal]:
+    """What our newest command wrote into a session and its subagents. Parents come before their children."""
     last = {session: database.last_batch(session.id) for session in _family(database, root)}
     if not any(last.values()):
         raise ToolError(
@@ -68,21 +73,14 @@ def plan(database: Database, root: Session) -> list[Removal]:
         orphaned = any(removal.whole and removal.session.id == session.parent for removal in removals)
         if not batch or not (orphaned or batch.stamp == stamp):
             continue
-        removal, end = (
-            Removal(session, batch, database.message_count(session.id), orphaned or batch.action != APPEND),
-            0,
-        )
-        for number, (name, text) in enumerate(database.messages(session.id, "id, data"), 1):
-            with suppress(*MISSHAPEN):
-                mine = ours(row_json(text)) if METADATA_KEY in text else {}
-                if own_batch(mine.get("mark"), session.id) == batch:
-                    removal.messages.append(name)
-                    removal.before, end = removal.before or object_or_empty(mine.get("before")), number
+        count = database.message_count(session.id)
+        removal = Removal(session, batch, count, whole=orphaned or batch.action != APPEND)
+        end = _collect_messages(database, removal)
         if removal.whole:  # A side chat or a subagent of the user's would lose its parent.
-            removal.continued = any(last.get(child) is None for child in database.children(session.id))
-        else:
-            removal.continued = database.revert_text(session.id) != text_or(removal.before.get("revert"))
-        removal.continued |= _continued(database, session, end)
+            disturbed = any(last.get(child) is None for child in database.children(session.id))
+        else:  # The user has rewound it since.
+            disturbed = database.revert_text(session.id) != text_or(removal.before.get("revert"))
+        removal.continued = disturbed or _continued(database, session, end)
         if removal.continued and not removal.whole:  # What follows answers these rows, and cites them.
             names = [row[0] for row in database.messages(session.id, "id")]
             removal.messages = names[names.index(removal.messages[0]) :]
@@ -90,11 +88,25 @@ def plan(database: Database, root: Session) -> list[Removal]:
     return removals
 
 
+def _collect_messages(database: Database, removal: Removal) -> int:
+    """Fill in the messages of the removal's batch, and its undo record. Returns the number of the last one."""
+    session_id = removal.session.id
+    end = 0
+    for number, (name, text) in enumerate(database.messages(session_id, "id, data"), 1):
+        with suppress(*MISSHAPEN):
+            mine = ours(row_json(text)) if METADATA_KEY in text else {}
+            if own_batch(mine.get("mark"), session_id) == removal.batch:
+                removal.messages.append(name)
+                end = number
+                if not removal.before:
+                    removal.before = object_or_empty(mine.get("before"))
+    return end
+
+
 def _session_tables(db: sqlite3.Connection) -> list[str]:
     """Messages before the tables that refer to them."""
-    names = [
-        row[0] for row in db.execute("select name from sqlite_master where type = 'table' order by name != 'message'")
-    ]
+    query = "select name from sqlite_master where type = 'table' order by name != 'message'"
+    names = [row[0] for row in db.execute(query)]
     return [name for name in names if name not in _NOT_SESSION_CONTENT and "session_id" in columns(db, name)]
 
 
@@ -106,16 +118,21 @@ def _clear(out: Writing, session_id: str) -> None:
 
 
 def _own_artifacts(db: sqlite3.Connection, session_id: str) -> dict[str, str]:
-    """The message that cites each artifact URI."""
+    """The message that cites each artifact URI in this session's own folder."""
     query = "select message_id, data from part where session_id = ? and instr(data, ?)"
-    return {
-        uri: row[0] for row in db.execute(query, [session_id, ARTIFACT_SCHEME]) for uri in _URI.findall(str(row[1]))
-    }
+    cited = {}
+    for message, data in db.execute(query, [session_id, ARTIFACT_SCHEME]):
+        for uri in _URI.findall(str(data)):
+            if uri.startswith(f"{ARTIFACT_SCHEME}{session_id}/"):
+                cited[uri] = message
+    return cited
 
 
 def _release_artifacts(out: Writing, cited: dict[str, str]) -> None:
     """Let go of the files that no part cites any more. A fork keeps pointing at those of its source."""
-    for row in out.db.execute("select data from part where instr(data, ?)", [ARTIFACT_SCHEME]) if cited else ():
+    if not cited:
+        return
+    for row in out.db.execute("select data from part where instr(data, ?)", [ARTIFACT_SCHEME]):
         for uri in _URI.findall(str(row[0])):
             cited.pop(uri, None)
     artifacts = Artifacts(out.store)
@@ -131,26 +148,28 @@ def apply(store: Store, removals: list[Removal], safety: Safety) -> None:
             safety.snapshot = zcode_snapshot.take(store, reason, safety.progress, kept=True)
         cited: dict[str, str] = {}
         for removal in reversed(removals):
-            name, mine = removal.session.id, set(removal.messages)
-            if (
-                out.db.execute("select count(*) from message where session_id = ?", [name]).fetchone()[0]
-                != removal.count
-            ):
+            name = removal.session.id
+            count = out.db.execute("select count(*) from message where session_id = ?", [name]).fetchone()[0]
+            if count != removal.count:
                 raise ToolError(f"{name} changed just now, so nothing was undone. Run this again.")
-            own = f"{ARTIFACT_SCHEME}{name}/"
-            cited.update(
-                (uri, by) for uri, by in _own_artifacts(out.db, name).items() if by in mine and uri.startswith(own)
-            )
+            going = set(removal.messages)
+            for uri, message in _own_artifacts(out.db, name).items():
+                if message in going:
+                    cited[uri] = message
             if removal.whole:
                 _clear(out, name)
                 out.db.execute("delete from session where id = ?", [name])
             else:
                 _cut(out, removal)
-        _release_artifacts(out, {} if lossy else cited)  # The copy that a forced rollback keeps still needs them.
+        if not lossy:  # The copy that a forced rollback keeps still needs its files.
+            _release_artifacts(out, cited)
 
 
 def _cut(out: Writing, removal: Removal) -> None:
-    db, name, before = out.db, removal.session.id, removal.before
+    """Take an append out of a session, and put back what its undo record holds."""
+    db = out.db
+    name = removal.session.id
+    before = removal.before
     db.executemany("delete from part where message_id = ?", [[message] for message in removal.messages])
     db.executemany("delete from message where id = ?", [[message] for message in removal.messages])
     if columns(db, "input_history"):
@@ -185,20 +204,20 @@ def _differs(now: Database, then: Database, session: Session) -> bool:
     """Whether a session has conversation that is neither in the snapshot nor ours, be it only a late result."""
     try:
         conversation = now.read(session, children=False)
-        news = [
-            row.id
+        changed = any(
+            now.parts(session.id, row.id) != then.parts(session.id, row.id)
             for row in stored_rows(conversation).rows
-            if any(is_news(one) and not one.mark for one in row.entries)
-        ]
-        changed = any(now.parts(session.id, name) != then.parts(session.id, name) for name in news)
+            if any(is_news(entry) and not entry.mark for entry in row.entries)
+        )
     except (ToolError, ValueError):
         return True
-    return changed or any(code == "queued-prompt" for _, code in conversation.changes)
+    return changed or _has_queued_prompt(conversation)
 
 
 def plan_restore(database: Database, snapshot: Path, name: str) -> Restore:
-    with Store(snapshot / zcode_snapshot.DB_NAME).reading() as db:
-        then = Database(Store(snapshot / zcode_snapshot.DB_NAME), db)
+    saved = Store(snapshot / zcode_snapshot.DB_NAME)
+    with saved.reading() as db:
+        then = Database(saved, db)
         try:
             root = database.find(name)
         except ToolError:
@@ -209,10 +228,10 @@ def plan_restore(database: Database, snapshot: Path, name: str) -> Restore:
             raise ToolError(
                 f"{root.id} is not in {snapshot.name}, and zcode-tool did not make it. Name a later snapshot."
             )
-        family = list({session.id: None for source in (then, database) for session in _family(source, root)})
-        continued = any(
-            _differs(database, then, database.sessions[name]) for name in family if name in database.sessions
-        )
+        members = _family(then, root) + _family(database, root)
+        family = list(dict.fromkeys(session.id for session in members))
+        still_here = [database.sessions[member] for member in family if member in database.sessions]
+        continued = any(_differs(database, then, session) for session in still_here)
         return Restore(snapshot, family, root.id in then.sessions, continued)
 
 
@@ -222,17 +241,13 @@ def restore(store: Store, wanted: Restore, safety: Safety) -> None:
         writing(store, index_first=not wanted.in_snapshot) as out,
         read_only(wanted.snapshot / zcode_snapshot.DB_NAME) as then,
     ):
-        reason = f"before restoring {wanted.sessions[0]}"
         if wanted.continued:
+            reason = f"before restoring {wanted.sessions[0]}"
             safety.snapshot = zcode_snapshot.take(store, reason, safety.progress, kept=True)
         out.db.execute("pragma defer_foreign_keys = on")
         cited: dict[str, str] = {}
         for name in wanted.sessions:
-            cited.update(
-                (uri, by)
-                for uri, by in _own_artifacts(out.db, name).items()
-                if uri.startswith(f"{ARTIFACT_SCHEME}{name}/")
-            )
+            cited.update(_own_artifacts(out.db, name))
             _clear(out, name)
             out.db.execute("delete from session where id = ?", [name])
             _copy_rows(then, out.db, "session", "id", name)
@@ -243,7 +258,8 @@ def restore(store: Store, wanted: Restore, safety: Safety) -> None:
         if out.index and (wanted.snapshot / zcode_snapshot.INDEX_NAME).is_file():
             with read_only(wanted.snapshot / zcode_snapshot.INDEX_NAME) as index:
                 _copy_rows(index, out.index, "tasks", "task_id", wanted.sessions[0])
-        _release_artifacts(out, {} if wanted.continued else cited)
+        if not wanted.continued:  # The snapshot just taken still needs its files.
+            _release_artifacts(out, cited)
 
 
 def _copy_rows(source: sqlite3.Connection, target: sqlite3.Connection, table: str, key: str, value: str) -> None:

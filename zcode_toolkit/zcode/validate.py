@@ -15,8 +15,17 @@ _SHOWN = ("visible", "hidden")
 _SEMANTICS = {
     "origin": ("real_user", "agent_runtime", "system", "migration", "import"),
     "kind": (
-        *("user_prompt", "slash_command", "assistant_response", "system_reminder", "todo_reminder", "rewind_notice"),
-        *("background_notification", "subagent_notification", "fork_notice", "timeline_event", "compact_summary"),
+        "user_prompt",
+        "slash_command",
+        "assistant_response",
+        "system_reminder",
+        "todo_reminder",
+        "rewind_notice",
+        "background_notification",
+        "subagent_notification",
+        "fork_notice",
+        "timeline_event",
+        "compact_summary",
         "shared_context",
     ),
     "uiVisibility": (*_SHOWN, "debug"),
@@ -24,11 +33,24 @@ _SEMANTICS = {
     "transcriptVisibility": _SHOWN,
 }
 _SOURCES = (
-    *("agent_listing_delta", "background_task", "bot_topic_context", "fork", "goal-continuation", "goal_state_change"),
-    *("plugin_reference", "rewind", "selection_side_chat", "shared_context", "subagent", "subagent_message"),
-    *("todo_reminder", "workflow_launch"),
+    "agent_listing_delta",
+    "background_task",
+    "bot_topic_context",
+    "fork",
+    "goal-continuation",
+    "goal_state_change",
+    "plugin_reference",
+    "rewind",
+    "selection_side_chat",
+    "shared_context",
+    "subagent",
+    "subagent_message",
+    "todo_reminder",
+    "workflow_launch",
 )
+_VISIBILITIES = ("user-visible", "model-only")
 _MESSAGE_KEYS = {"user": {"time", "agent"}, "assistant": {"time", "agent", "parentID", "path", "cost", "tokens"}}
+# Objects that may hold no other keys than these.
 _CLOSED = {
     "time": {"created", "completed"},
     "path": {"cwd", "root"},
@@ -57,6 +79,7 @@ _STATE_KEYS = {
     "running": {"input", "time"},
 }
 _TIMELINES = ("context_compaction", "model_change", "session_fork", "goal_verification", "worktree_creation")
+_DISPLAYS = ("separator", "worklog")
 _BOUNDARY_KEYS = {"boundaryId", "trigger", "traceId", "preCompactTokenCount", "summarizedMessageCount"}
 _TRIGGERS = ("manual", "auto", "partial", "reactive", "session_memory")
 _TASK_KEYS = {"taskId", "traceId", "title", "workspacePath", "createdAt", "updatedAt", "mode"}
@@ -93,13 +116,13 @@ def message_faults(data: Json) -> Iterator[str]:
         )
         if len(tokens["cache"]) != 2 or not all(map(is_count, counts)):
             yield "a token count is not a whole number"
-    for key, allowed in _SEMANTICS.items() if "semantics" in data else ():
-        if data["semantics"].get(key) not in allowed:
-            yield f"semantics.{key} has an unknown value"
-    if data.get("source", "fork") not in _SOURCES or data.get("visibility", "model-only") not in (
-        "user-visible",
-        "model-only",
-    ):
+    if "semantics" in data:
+        for key, allowed in _SEMANTICS.items():
+            if data["semantics"].get(key) not in allowed:
+                yield f"semantics.{key} has an unknown value"
+    unknown_source = "source" in data and data["source"] not in _SOURCES
+    unknown_visibility = "visibility" in data and data["visibility"] not in _VISIBILITIES
+    if unknown_source or unknown_visibility:
         yield "source or visibility has an unknown value"
 
 
@@ -125,9 +148,7 @@ def part_faults(part: Json) -> Iterator[str]:
         yield f"a {kind} part's text is not a string"
     elif kind == "file" and not (part["mime"].strip() and part["url"].strip()):
         yield "a file part has a blank mime or url"
-    elif kind == "timeline" and (
-        part["timelineType"] not in _TIMELINES or part["display"] not in ("separator", "worklog")
-    ):
+    elif kind == "timeline" and (part["timelineType"] not in _TIMELINES or part["display"] not in _DISPLAYS):
         yield "a timeline part has an unknown type or display"
     elif "compactBoundary" in part:
         yield from _key_faults(part["compactBoundary"], _BOUNDARY_KEYS, "a compaction boundary")
@@ -136,41 +157,60 @@ def part_faults(part: Json) -> Iterator[str]:
 
 
 def _cited(data: Json, parts: list[Any]) -> Iterator[str]:
-    yield from [data["parentID"]] if "parentID" in data else []
+    if "parentID" in data:
+        yield data["parentID"]
     for part in parts:
         segment = object_or_empty(object_or_empty(part.get("compactBoundary")).get("preservedSegment"))
         yield from (segment[key] for key in ("headMessageId", "tailMessageId") if key in segment)
 
 
+def _stored_faults(data: Json, parts: list[Any], seen: set[str], sequenced: bool) -> Iterator[str]:
+    """Of one stored message. `seen` has its id, and those of the messages before it."""
+    yield from message_faults(data)
+    for part in parts:
+        yield from part_faults(part)
+    for other in _cited(data, parts):
+        if other not in seen:
+            yield f"it cites {other}, which is no earlier message"
+    if data["role"] == "user" and not sequenced and type(data.get("model")) is not dict:
+        yield "a user message lacks the model that this version of ZCode needs"
+    if SURROGATE.search(dumps([data, parts])):
+        yield "it holds half of a surrogate pair, which providers reject"
+
+
+def _stored_notes(parts: list[Any], artifacts: Artifacts) -> Iterator[str]:
+    files = []
+    for part in parts:
+        files.append(part)
+        files.extend(object_or_empty(part.get("state")).get("attachments", ()))
+    uris = [file["url"] for file in files if file["type"] == "file" and file["url"].startswith(ARTIFACT_SCHEME)]
+    if not all(map(artifacts.find, uris)):
+        yield "an attachment's file is missing, so the model gets only its name"
+    tools = [part for part in parts if part["type"] == "tool"]
+    if len({part["callID"] for part in tools}) < len(tools):
+        yield "two calls share an id, so ZCode replays only the last"
+    if any(part["state"]["status"] in ("pending", "running") for part in tools):
+        yield "a call has no result, so ZCode replays it as interrupted"
+
+
 def verify(database: Database, session: Session) -> tuple[list[str], list[str]]:
     """Faults, and notes that are not faults. Reads this session alone."""
-    faults, notes, seen, places = [], [], set(), []
+    faults = []
+    notes = []
+    seen = set()
+    places = []
     artifacts = Artifacts(database.store)
     wanted = f"id, {'sequence' if database.sequenced else 'null'}, data"
     for number, (name, place, text) in enumerate(database.messages(session.id, wanted), 1):
         seen.add(name)
-        places += [] if place is None else [place]
+        if place is not None:
+            places.append(place)
         try:
-            data, parts = row_json(text), database.parts(session.id, name)
-            found = [*message_faults(data), *(fault for part in parts for fault in part_faults(part))]
-            found += [
-                f"it cites {other}, which is no earlier message" for other in _cited(data, parts) if other not in seen
-            ]
-            if data["role"] == "user" and not database.sequenced and type(data.get("model")) is not dict:
-                found.append("a user message lacks the model that this version of ZCode needs")
-            if SURROGATE.search(dumps([data, parts])):
-                found.append("it holds half of a surrogate pair, which providers reject")
-            files = [
-                file for part in parts for file in [part, *object_or_empty(part.get("state")).get("attachments", ())]
-            ]
-            uris = [file["url"] for file in files if file["type"] == "file" and file["url"].startswith(ARTIFACT_SCHEME)]
-            if not all(map(artifacts.find, uris)):
-                notes.append(f"message {number}: an attachment's file is missing, so the model gets only its name")
-            tools = [part for part in parts if part["type"] == "tool"]
-            if len({part["callID"] for part in tools}) < len(tools):
-                notes.append(f"message {number}: two calls share an id, so ZCode replays only the last")
-            if any(part["state"]["status"] in ("pending", "running") for part in tools):
-                notes.append(f"message {number}: a call has no result, so ZCode replays it as interrupted")
+            data = row_json(text)
+            parts = database.parts(session.id, name)
+            found = list(_stored_faults(data, parts, seen, database.sequenced))
+            for note in _stored_notes(parts, artifacts):
+                notes.append(f"message {number}: {note}")
         except (ToolError, *MISSHAPEN):
             found = ["it or one of its parts is not the JSON that ZCode writes"]
         faults += [f"message {number} ({name}): {fault}" for fault in found]
@@ -209,4 +249,6 @@ def _index_faults(database: Database, session: Session) -> list[str]:
     except MISSHAPEN:
         missing = _TASK_KEYS
     faults = [f"its task index row lacks {key}" for key in sorted(missing)]
-    return faults + ([] if row["provider"] == "glm" else ["its task index row has a provider that the desktop hides"])
+    if row["provider"] != "glm":
+        faults.append("its task index row has a provider that the desktop hides")
+    return faults

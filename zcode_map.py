@@ -51,8 +51,8 @@ def _flag(value: Any) -> bool:
     return value.strip().lower() in ("true", "1", "yes") if isinstance(value, str) else bool(value)
 
 
-def _join(base: str, path: str) -> str:
-    return ntpath.join(base, path) if is_windows_path(base) else posixpath.join(base, path)
+def _join(folder: str, path: str) -> str:
+    return ntpath.join(folder, path) if is_windows_path(folder) else posixpath.join(folder, path)
 
 
 def _shell_to_dsh(source: Json, target: Json, call: Call) -> str:
@@ -67,18 +67,23 @@ def _shell_to_dsh(source: Json, target: Json, call: Call) -> str:
     return "pwsh" if WINDOWS else "bash"
 
 
+def _run_in(folder: str, command: str, shell: str) -> str:
+    """ZCode's shell tool takes no directory, so the command changes to it."""
+    if shell == "pwsh":
+        return f"Set-Location -LiteralPath {powershell_quote(folder)} -ErrorAction Stop; {command}"
+    if re.search(r"[;\n]|\|\||(?<![&>])&(?![&>])", command):  # `cd x && a; b` would run b even where the cd failed.
+        command = f"{{\n{command}\n}}"
+    if folder[0] == "-":  # `cd` would take it for an option.
+        folder = "./" + folder
+    return f"cd {shlex.quote(folder)} && {command}"
+
+
 def _shell_to_zcode(source: Json, target: Json, call: Call) -> None:
-    folder = source.pop("workdir", "")
-    folder = _join(call.cwd, folder) if folder and call.cwd else folder or call.cwd
-    if folder and call.name == "pwsh":
-        target["command"] = (
-            f"Set-Location -LiteralPath {powershell_quote(folder)} -ErrorAction Stop; {target['command']}"
-        )
-    elif folder:
-        command = target["command"]
-        # `cd x && a; b` would run b even where the cd failed.
-        command = f"{{\n{command}\n}}" if re.search(r"[;\n]|\|\||(?<![&>])&(?![&>])", command) else command
-        target["command"] = f"cd {shlex.quote('./' + folder if folder[0] == '-' else folder)} && {command}"
+    folder = call.cwd
+    if workdir := source.pop("workdir", None):
+        folder = _join(call.cwd, workdir) if call.cwd else workdir
+    if folder:
+        target["command"] = _run_in(folder, target["command"], call.name)
     if "timeoutMs" in source:
         target["timeout"] = min(_number(source.pop("timeoutMs")), LONGEST_TIMEOUT)
     if source.get("sandbox_permissions") == "danger-full-access":
@@ -158,7 +163,7 @@ def _todos_to_dsh(source: Json, target: Json, call: Call) -> None:
     todos = source.pop("todos")
     target["todos"] = [{"content": todo["content"], "status": todo["status"]} for todo in todos]
     if any(todo.get("priority", "medium") != "medium" for todo in todos):
-        source["priority"] = None
+        source["priority"] = None  # Left over, so it is reported as dropped.
 
 
 def _todos_to_zcode(source: Json, target: Json, call: Call) -> None:
@@ -263,7 +268,9 @@ def _editor_to_zcode(source: Json, target: Json, call: Call) -> str:
         raise NoCounterpart
     if "view_range" in source:
         first, last = source.pop("view_range")
-        target.update({"offset": first, "limit": last - first + 1} if last >= first else {"offset": first})
+        target["offset"] = first
+        if last >= first:  # [10, -1] reads to the end.
+            target["limit"] = last - first + 1
     return "Read"
 
 
@@ -311,27 +318,29 @@ TOOLS = (
 
 
 class _Route(NamedTuple):
-    name: str
+    name: str | None  # None if only the rewrite can tell.
     keys: dict[str, str]
     rewrite: Rewrite | None
 
 
+def _route_to_zcode(tool: Tool) -> _Route:
+    name = tool.zcode[0] if tool.zcode else None
+    return _Route(name, {dsh_key: zcode_key for zcode_key, dsh_key in tool.keys.items()}, tool.to_zcode)
+
+
 _ROUTES = {
     DSH: {name: _Route(tool.dsh[0], tool.keys, tool.to_dsh) for tool in TOOLS for name in tool.zcode},
-    ZCODE: {
-        name: _Route("".join(tool.zcode[:1]), {theirs: ours for ours, theirs in tool.keys.items()}, tool.to_zcode)
-        for tool in TOOLS
-        for name in tool.dsh
-    },
+    ZCODE: {name: _route_to_zcode(tool) for tool in TOOLS for name in tool.dsh},
 }
 
 
 def translate(call: Call, client: str, report: Report) -> tuple[str, Json]:
     """The name and arguments that mean the same in `client`."""
     route = _ROUTES[client].get(call.name)
+    name = route.name if route and route.name else call.name
     if call.raw is not None:
         report.count("raw-arguments", call.name)
-        return (route and route.name) or call.name, {"raw_arguments": call.raw}
+        return name, {"raw_arguments": call.raw}
     if route:
         target: Json = {}
         source: Json = {}
@@ -343,7 +352,8 @@ def translate(call: Call, client: str, report: Report) -> tuple[str, Json]:
             else:
                 source[key] = value
         try:
-            name = (route.rewrite and route.rewrite(source, target, call)) or route.name
+            if route.rewrite:
+                name = route.rewrite(source, target, call) or name
             if call.cwd:
                 _anchor_paths(name, target, call.cwd)
         except (NoCounterpart, OverflowError, *MISSHAPEN):
@@ -380,7 +390,8 @@ class CallIds:
     _USUAL = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
     def __init__(self, taken: set[str], report: Report) -> None:
-        self._taken, self._report = taken, report
+        self._taken = taken
+        self._report = report
 
     def claim(self, wanted: str, entry_key: str, index: int) -> str:
         if wanted in self._taken or not self._USUAL.fullmatch(wanted):

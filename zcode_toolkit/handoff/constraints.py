@@ -33,6 +33,7 @@ _ORDER = re.compile(
     r"(?:before|after|when|if|any ?time) (?:you|each|every|any\w*|in doubt|unsure|\w+ing))\b",
     re.I,
 )
+# Wording that makes a rule wherever it stands: "the API must stay stable".
 _ANYWHERE = re.compile(
     r"\b(?:must|mustn'?t|shall|(?:has|have) to (?:stay|remain|be|keep|work|run|support|go|fit|pass)|"
     r"needs? to (?:stay|remain|keep)|should(?:n'?t| not| never| always| stay| remain| only)|may not|"
@@ -50,6 +51,7 @@ _ANYWHERE = re.compile(
     r"stays?|remains? (?:the same|unchanged|as)|untouched|no more than|at most|by default|as[- ]is|only$)\b",
     re.I,
 )
+# "Tabs, not spaces"
 _THIS_NOT_THAT = re.compile(r"(?i)^\W*(?!it|i\b|that|this|the)(?:\S+ ){0,3}\S+, (?:not|never) \S+(?: \S+)?$")
 _NOT_AN_ORDER = re.compile(
     r"(?i)\b(?:don'?t (?:know|understand|get|see|think|remember|worry)|must(?: have|'ve| be (?:a|the|some))"
@@ -68,6 +70,7 @@ _CHINESE = re.compile(
     r"|^.{2,10}[用走] ?[A-Za-z][\w ./@-]{0,24}[。]?$"
 )
 _QUESTION = re.compile(r"(?:[?？]|[吗呢么][。]?)\W*$|为啥|怎么回事|^为什么")
+# An order in the form of a question: "could you not touch the tests?"
 _POLITE = re.compile(
     r"(?i)\b(?:can|could|would|will) you (?:please )?(?:not|never|always|avoid|keep|stop|stick|only|make sure)\b"
     r"|能不能|可不可以|好吗|行吗|可以吗"
@@ -77,6 +80,7 @@ _POLITE = re.compile(
 def _states_a_rule(sentence: str) -> bool:
     sentence = _QUOTED.sub("…", sentence)
     polite = _POLITE.search(sentence)
+    # The English forms hold the order itself. The Chinese ones are mere politeness, so their clauses must tell.
     if (polite and polite[0].isascii()) or _THIS_NOT_THAT.match(sentence):
         return True
     clauses = [clause.strip(" .!") for clause in _CLAUSE.split(sentence)]
@@ -92,33 +96,38 @@ def _states_a_rule(sentence: str) -> bool:
 def _passages(prompt: str) -> Iterator[list[str]]:
     """Lines that belong together, without code and pasted output: a wrapped sentence, or a list under its lead-in."""
     group: list[str] = []
-    fenced, size = False, 0
+    size = 0
+    fenced = False
     for line in map(str.rstrip, prompt.splitlines()):
         fence = line.lstrip().startswith(("```", "~~~"))
-        fenced ^= fence and line.count("```") != 2
+        if fence and line.count("```") != 2:  # ```ls``` opens and closes on one line.
+            fenced = not fenced
         prose = bool(line) and not (fence or fenced or _PASTED.match(line))
         led = bool(group) and group[0].endswith((":", "："))
-        if led and not line and len(group) == 1:
+        only_lead_in = led and len(group) == 1
+        if only_lead_in and not line:  # A blank line may stand between "Rules:" and its list.
             continue
         if _BULLET.match(line):
             belongs = led
         else:
-            wrapped = (
-                bool(group) and group[-1][-1] not in ".!?。！？" and line.lstrip()[:1].islower() and size < _LONGEST
-            )
-            belongs = wrapped or (led and len(group) == 1)
+            in_mid_sentence = bool(group) and group[-1][-1] not in ".!?。！？"
+            wrapped = in_mid_sentence and line.lstrip()[:1].islower() and size < _LONGEST
+            belongs = wrapped or only_lead_in
         if group and not (prose and belongs):
             yield group
-            group, size = [], 0
+            group = []
+            size = 0
         if prose:
             group.append(line)
             size += len(line)
-    yield from [group] if group else []
+    if group:
+        yield group
 
 
 def _rules_in(text: str) -> Iterator[str]:
-    bullet = _BULLET.match(text)
-    for sentence in map(str.strip, _SENTENCE_END.split(text[bullet.end() if bullet else 0 :])):
+    if bullet := _BULLET.match(text):
+        text = text[bullet.end() :]
+    for sentence in map(str.strip, _SENTENCE_END.split(text)):
         pieces = [sentence] if len(sentence) <= _LONGEST else map(str.strip, re.split("[,;，；\n]", sentence))
         for piece in pieces:  # A line break may be a wrap, or the end of a sentence.
             if len(piece) <= _LONGEST and any(map(_states_a_rule, {piece, *piece.split("\n")})):

@@ -31,8 +31,12 @@ from zcode_toolkit.model.conversation import (
 from zcode_toolkit.model.report import Report
 
 TITLE = "# Handoff briefing"
-ORIGINAL, CONSTRAINTS = "## Original request", "## Standing constraints (the user's own words)"
-LATEST, SAME, FILES, ERRORS = "## Latest request", "(The original one.)", "## Files changed", "## Errors still open"
+ORIGINAL = "## Original request"
+LATEST = "## Latest request"
+SAME = "(The original one.)"
+CONSTRAINTS = "## Standing constraints (the user's own words)"
+FILES = "## Files changed"
+ERRORS = "## Errors still open"
 FIRST_PROMPT = (
     "Carry on from the briefing above: what is in progress first, then what is to do. Keep to its constraints."
 )
@@ -46,26 +50,9 @@ _REHEARSALS = {"--version", "--help", "--dry-run", "--collect-only"}
 _NEGATED = re.compile(r"(?i)\b(?:not|never|no|avoid|without|instead of)\b|n't|不|没|别|未")
 _TELLING = re.compile(r"error|fail|exception|denied|not found|no such|cannot|错误|失败", re.I)
 _LOOKS_ONLY = {
-    *(
-        "ls",
-        "cat",
-        "pwd",
-        "cd",
-        "echo",
-        "head",
-        "tail",
-        "grep",
-        "rg",
-        "find",
-        "wc",
-        "which",
-        "sed",
-        "sort",
-        "sleep",
-        "tee",
-    ),
-    *("diff", "test", "[", "set-location", "get-content", "get-childitem", "dir", "export", "source", "true"),
-}
+    "ls", "cat", "pwd", "cd", "echo", "head", "tail", "grep", "rg", "find", "wc", "which", "sed", "sort", "sleep",
+    "tee", "diff", "test", "[", "set-location", "get-content", "get-childitem", "dir", "export", "source", "true",
+}  # fmt: skip
 _GIT_LOOKS = {"status", "diff", "log", "show"}
 
 
@@ -89,8 +76,10 @@ class Facts:
 
 
 def _only_looks(words: list[str]) -> bool:
-    looks = words[0] in _LOOKS_ONLY or (words[0] == "git" and bool(_GIT_LOOKS & {*words[1:2]}))
-    return (looks and "-delete" not in words) or bool(_REHEARSALS & {*words})
+    if not _REHEARSALS.isdisjoint(words):
+        return True
+    git_looks = words[0] == "git" and len(words) > 1 and words[1] in _GIT_LOOKS
+    return (words[0] in _LOOKS_ONLY or git_looks) and "-delete" not in words
 
 
 class Action(NamedTuple):
@@ -109,12 +98,11 @@ class Action(NamedTuple):
         return content_text(self.call.result)
 
     def label(self) -> str:
-        subject = self.command or next((value for value in self.arguments.values() if text_or(value)), "")
-        return (
-            f"`{one_line(subject, 1000 if destroys_data(self.command) else 160)}`"
-            if self.command
-            else f"{self.call.name} {one_line(subject, 120)}".strip()
-        )
+        if self.command:
+            longest = 1000 if destroys_data(self.command) else 160
+            return f"`{one_line(self.command, longest)}`"
+        subject = next((value for value in self.arguments.values() if text_or(value)), "")
+        return f"{self.call.name} {one_line(subject, 120)}".strip()
 
     def work(self) -> list[list[str]]:
         """The parts of a command that do more than look."""
@@ -139,49 +127,62 @@ def _actions(conversation: Conversation, entries: list[Entry]) -> list[Action]:
 
 
 def _path(conversation: Conversation, action: Action) -> str:
-    path, home = (text.replace("\\", "/") for text in (text_or(action.arguments.get("file_path")), conversation.cwd))
+    path = text_or(action.arguments.get("file_path")).replace("\\", "/")
+    home = conversation.cwd.replace("\\", "/")
     return path.removeprefix(home.rstrip("/") + "/").removeprefix("./")
 
 
-Aim = tuple[str, frozenset[str]]
+class Aim(NamedTuple):
+    """What a call tried to do, and to what. No objects means everything of that kind."""
+
+    kind: str
+    objects: frozenset[str] = frozenset()
+
+
+_Failures = dict[str, dict[frozenset[str], Action]]  # By the kind of their aim, then by its objects.
 
 
 def _aims(conversation: Conversation, action: Action) -> list[Aim]:
-    """What a call tried to do, and to what. A success settles the failures of its kind whose objects it covers."""
     if path := _path(conversation, action):
-        return [(f"{'read' if action.name == 'Read' else 'change'} {path}", frozenset())]
+        verb = "read" if action.name == "Read" else "change"
+        return [Aim(f"{verb} {path}")]
     if not action.work() or "<<" in action.command:  # A script is only ever the same as itself.
-        return [(action.command or action.label(), frozenset())]
-    found, folder = [], ""
+        return [Aim(action.command or action.label())]
+    found = []
+    folder = ""  # Relative to the session's directory.
     for words in simple_commands(action.command):
         if words[0] in ("cd", "set-location") and len(words) > 1:
             folder = next((word for word in words[1:] if not word.startswith("-")), "").replace("\\", "/").rstrip("/")
             folder = folder.removeprefix(conversation.cwd.replace("\\", "/")).removeprefix(".").lstrip("/")
         elif not _only_looks(words):
-            kind, objects = _command_aim(
-                words[0], [word for word in words[1:] if not word.startswith(("-", ">", "2>"))]
-            )
-            found.append((f"{folder}: {kind}", frozenset(objects)))
+            operands = [word for word in words[1:] if not word.startswith(("-", ">", "2>"))]
+            aim = _command_aim(words[0], operands)
+            found.append(Aim(f"{folder}: {aim.kind}", aim.objects))
     return found
 
 
-def _command_aim(program: str, words: list[str]) -> tuple[str, list[str]]:
+def _command_aim(program: str, words: list[str]) -> Aim:
     if re.fullmatch(r"python[\d.]*|py|uv|poetry", program) and words:  # `python -m pytest` is `pytest`.
-        program, *words = words[1:] if words[0] == "run" and words[1:] else words
+        if words[0] == "run" and len(words) > 1:
+            words = words[1:]
+        program, *words = words
     if program in ("pytest", "ruff", "mypy", "eslint", "tsc", "jest", "vitest"):  # With no argument these cover all.
-        return program, words
-    named = 2 if words[:1] == ["run"] else 1
-    if words[named - 1 : named] in (["test"], ["build"], ["lint"], ["check"]):
-        return f"{program} {words[named - 1]}", [word for word in words[named:] if word != "./..."]
-    return " ".join([program, *(words[:1] if words[:1] == ["commit"] else words)]), []
+        return Aim(program, frozenset(words))
+    task = words[1:] if words[:1] == ["run"] else words  # `npm run test` is `npm test`.
+    if task and task[0] in ("test", "build", "lint", "check"):
+        return Aim(f"{program} {task[0]}", frozenset(task[1:]) - {"./..."})
+    if words[:1] == ["commit"]:  # A second try may have another message.
+        return Aim(f"{program} commit")
+    return Aim(" ".join([program, *words]))
 
 
-def _settle(failures: dict[str, dict[frozenset[str], Action]], kind: str, objects: frozenset[str]) -> None:
-    if not objects:
-        failures.pop(kind, None)
-    elif tried := failures.get(kind):
-        for names in {objects, *islice(reversed(tried), 50)}:
-            if names and all(name.startswith(tuple(objects)) for name in names):
+def _settle(failures: _Failures, success: Aim) -> None:
+    """A success settles the failures that it covers: `pytest tests` settles `pytest tests/a.py`, but not `pytest`."""
+    if not success.objects:
+        failures.pop(success.kind, None)
+    elif tried := failures.get(success.kind):
+        for names in {success.objects, *islice(reversed(tried), 50)}:  # The newest only, to bound the cost.
+            if names and all(name.startswith(tuple(success.objects)) for name in names):
                 tried.pop(names, None)
 
 
@@ -192,61 +193,67 @@ def _cause(output: str) -> str:
 
 
 def _outcomes(conversation: Conversation, facts: Facts, actions: list[Action], unfinished: set[Call]) -> None:
-    failures: dict[str, dict[frozenset[str], Action]] = {}
+    failures: _Failures = {}
+    # Both are in the order of their last mention, so a key is popped before it is set again.
     done: dict[str, Claim] = {}
     files: dict[str, Claim] = {}
     for action in actions:
-        call, path = action.call, _path(conversation, action)
-        aims = _aims(conversation, action)
-        kind, objects = aims[-1]
+        call = action.call
         if not call.answered:
             continue
+        aims = _aims(conversation, action)
+        kind, objects = aims[-1]
         if action.failed():
             failures.setdefault(kind, {})[objects] = action
             done.pop(kind, None)
             continue
-        for aim in () if action.arguments.get("run_in_background") else aims:
-            _settle(failures, *aim)
-        if path and action.name in ("Edit", "Write"):
+        in_background = action.arguments.get("run_in_background")
+        if not in_background:  # Starting a job proves nothing.
+            for aim in aims:
+                _settle(failures, aim)
+        path = _path(conversation, action)
+        changed_file = bool(path) and action.name in ("Edit", "Write")
+        if changed_file:
             failures.pop(f"read {path}", None)
             files.pop(path, None)
             files[path] = Claim(call.ref, path)
-        if call not in unfinished and (action.work() or (path and action.name in ("Edit", "Write"))):
+        if call not in unfinished and (action.work() or changed_file):
             done.pop(kind, None)
-            started = "Started" if action.arguments.get("run_in_background") else "Ran"
-            done[kind] = Claim(call.ref, f"Changed {path}" if path else f"{started} {action.label()}")
+            verb = "Started" if in_background else "Ran"
+            done[kind] = Claim(call.ref, f"Changed {path}" if path else f"{verb} {action.label()}")
     facts.files = list(reversed(files.values()))
     facts.board["Done"] += reversed(done.values())
-    for action in sorted((one for tried in failures.values() for one in tried.values()), key=lambda one: -one.call.ref):
+    still_failing = [action for tried in failures.values() for action in tried.values()]
+    for action in sorted(still_failing, key=lambda action: -action.call.ref):
         facts.errors.append(Claim(action.call.ref, f"{action.label()}: {_cause(action.output)}"))
         if action.call not in unfinished and (action.work() or action.name in ("Edit", "Write")):
-            facts.board["Blocked"].append(
-                Claim(action.call.ref, f"{action.label()} still fails", destroys_data(action.command))
-            )
+            risky = destroys_data(action.command)
+            facts.board["Blocked"].append(Claim(action.call.ref, f"{action.label()} still fails", risky))
 
 
 def _plans(conversation: Conversation, facts: Facts, actions: list[Action], end: int) -> None:
     writes = [action for action in actions if action.name == "TodoWrite" and not action.call.failed]
-    todos, ref = conversation.todos, writes[-1].call.ref if writes else conversation.state_refs.get("todos", end)
+    todos = conversation.todos
+    ref = writes[-1].call.ref if writes else conversation.state_refs.get("todos", end)
     if writes and not todos and type(writes[-1].arguments.get("todos")) is list:
         items = [item for item in writes[-1].arguments["todos"] if type(item) is dict]
         todos = [Todo(text_or(item.get("content")), text_or(item.get("status"))) for item in items]
     if goal := conversation.goal:
         column = {"complete": "Done", "active": "In progress", "paused": "To do"}.get(goal.status, "Blocked")
-        facts.board[column].append(
-            Claim(conversation.state_refs.get("goal", end), f"Goal: {one_line(goal.objective, 400)}")
-        )
+        goal_ref = conversation.state_refs.get("goal", end)
+        facts.board[column].append(Claim(goal_ref, f"Goal: {one_line(goal.objective, 400)}"))
     for todo in todos:
         column = {"completed": "Done", "in_progress": "In progress"}.get(todo.status, "To do")
-        facts.board[column].append(
-            Claim(ref, one_line(todo.content, 300), column != "Done" and mentions_destruction(todo.content))
-        )
+        risky = column != "Done" and mentions_destruction(todo.content)
+        facts.board[column].append(Claim(ref, one_line(todo.content, 300), risky))
 
 
 def _section(briefing: str, heading: str) -> list[str]:
     """The items under a heading of an earlier briefing."""
-    body = re.split(r"\n\n?#{2,3} |\n- and \d+ more", briefing.partition(f"\n{heading}\n")[2])[0]
-    return [item.replace("\n> ", "\n") for item in re.split(r"(?:^|\n)(?:- )?\[(?:seq |#)\d+\] ", body)[1:]]
+    after = briefing.partition(f"\n{heading}\n")[2]
+    body = re.split(r"\n\n?#{2,3} |\n- and \d+ more", after)[0]
+    items = re.split(r"(?:^|\n)(?:- )?\[(?:seq |#)\d+\] ", body)[1:]  # Each starts with a pointer, as `- [#12] `.
+    return [item.replace("\n> ", "\n") for item in items]
 
 
 def _requests(facts: Facts, entries: list[Entry]) -> None:
@@ -271,7 +278,8 @@ def _requests(facts: Facts, entries: list[Entry]) -> None:
 
 def _inherit(facts: Facts, briefing: Message, actions: list[Action]) -> None:
     """What an earlier briefing listed still stands, unless this session has its own todos, or has made it succeed."""
-    text, own_todos = entry_text(briefing), any(action.name == "TodoWrite" for action in actions)
+    text = entry_text(briefing)
+    own_todos = any(action.name == "TodoWrite" for action in actions)
     succeeded = {action.label() for action in actions if action.call.answered and not action.failed()}
     lists = {
         FILES: facts.files,
@@ -279,54 +287,65 @@ def _inherit(facts: Facts, briefing: Message, actions: list[Action]) -> None:
         **{f"### {column}": claims for column, claims in facts.board.items()},
     }
     for heading, claims in lists.items():
+        if own_todos and heading in ("### In progress", "### To do"):
+            continue
         known = {claim.text for claim in claims}
-        for item in () if own_todos and heading in ("### In progress", "### To do") else _section(text, heading):
+        for item in _section(text, heading):
             words = item.removesuffix(f" ({ASK_FIRST})")
-            if words not in known and re.split(r": | still fails| \(outcome", words)[0] not in succeeded:
-                claims.append(Claim(briefing.ref, words, words != item))
+            label = re.split(r": | still fails| \(outcome", words)[0]
+            if words not in known and label not in succeeded:
+                claims.append(Claim(briefing.ref, words, risky=words != item))
 
 
 def _proposed(reply: str) -> Iterator[str]:
     """Commands that a reply offers, in a code block or in a sentence that does not rule them out."""
     for index, piece in enumerate(reply.split("```")):
-        if index % 2:
+        if index % 2 == 1:  # Inside a code block, whose first line names its language.
             yield from (line.lstrip("$ ") for line in piece.splitlines()[1:])
         else:
             for sentence in re.split(r"\n|[.!?] |[。！？]", piece):
-                yield from () if _NEGATED.search(re.sub("`[^`]*`", "", sentence)) else re.findall("`([^`]+)`", sentence)
+                prose = re.sub("`[^`]*`", "", sentence)
+                if not _NEGATED.search(prose):
+                    yield from re.findall("`([^`]+)`", sentence)
+
+
+def _in_progress(tail: list[Entry], actions: list[Action]) -> Iterator[Claim]:
+    """The prompts of the unfinished turn, then its calls, newest first."""
+    for prompt in messages(tail, PROMPT):
+        text = entry_text(prompt)
+        if not text.startswith(TITLE):
+            yield Claim(prompt.ref, f"Unfinished turn: {one_line(text, 200)}", mentions_destruction(text))
+    for action in reversed(actions):
+        if not action.call.answered:
+            state = "outcome unknown"
+        elif action.failed():
+            state = "failed"
+        else:
+            state = "succeeded"
+        risky = state != "succeeded" and destroys_data(action.command)
+        yield Claim(action.call.ref, f"{action.label()} ({state})", risky)
 
 
 def gather(conversation: Conversation, entries: list[Entry], last_turn_open: bool) -> Facts:
-    facts, actions = Facts(), _actions(conversation, entries)
+    facts = Facts()
+    actions = _actions(conversation, entries)
     tail = turns(entries)[-1] if last_turn_open and entries else []
     facts.closed = entries[: len(entries) - len(tail)]
     _requests(facts, entries)
     _plans(conversation, facts, actions, max((entry.ref for entry in entries), default=0))
     unfinished = set(calls(tail))
-    running = facts.board["In progress"]
-    for prompt in messages(tail, PROMPT):
-        if not entry_text(prompt).startswith(TITLE):
-            running.append(
-                Claim(
-                    prompt.ref,
-                    f"Unfinished turn: {one_line(entry_text(prompt), 200)}",
-                    mentions_destruction(entry_text(prompt)),
-                )
-            )
-    for action in reversed([action for action in actions if action.call in unfinished]):
-        state = "outcome unknown" if not action.call.answered else "failed" if action.failed() else "succeeded"
-        risky = state != "succeeded" and destroys_data(action.command)
-        running.append(Claim(action.call.ref, f"{action.label()} ({state})", risky))
+    facts.board["In progress"] += _in_progress(tail, [action for action in actions if action.call in unfinished])
     for action in actions:
         if not action.call.answered and action.call not in unfinished and destroys_data(action.command):
-            facts.board["Blocked"].append(Claim(action.call.ref, f"{action.label()} (outcome unknown)", True))
+            facts.board["Blocked"].append(Claim(action.call.ref, f"{action.label()} (outcome unknown)", risky=True))
     _outcomes(conversation, facts, actions, unfinished)
-    for prompt in messages(entries, PROMPT)[:1]:
-        if entry_text(prompt).startswith(TITLE):
-            _inherit(facts, prompt, actions)
-    ran = {action.command.strip() for action in actions}
-    for step in steps(entries)[-1:]:  # A command that the last reply only proposed.
-        for proposed in _proposed(entry_text(step)):
+    prompts = messages(entries, PROMPT)
+    if prompts and entry_text(prompts[0]).startswith(TITLE):
+        _inherit(facts, prompts[0], actions)
+    if replies := steps(entries):  # A command that the last reply only proposed.
+        last = replies[-1]
+        ran = {action.command.strip() for action in actions}
+        for proposed in _proposed(entry_text(last)):
             if proposed.strip() not in ran and " " in proposed and destroys_data(proposed):
-                facts.board["To do"].append(Claim(step.ref, f"Proposed: `{one_line(proposed, 1000)}`", True))
+                facts.board["To do"].append(Claim(last.ref, f"Proposed: `{one_line(proposed, 1000)}`", risky=True))
     return facts

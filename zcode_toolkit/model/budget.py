@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from functools import partial
 from typing import Any
 
 from zcode_toolkit.base.jsonio import dumps
@@ -17,6 +16,7 @@ _FRAME_TOKENS = 4  # For each message and each block.
 _LEAST = 240  # Characters of a shortened string that always stay.
 _MARKER = "\n[... {} characters left out to fit the context ...]\n"
 _RECENT_SHARE = 0.6  # Of the budget, for the turns that a fold keeps. The rest lets their newest output stay whole.
+_LONGEST_TURN_SHARE = 0.75  # Of the budget. A newest turn that is longer than this may be folded in part.
 
 
 def text_tokens(text: str) -> int:
@@ -33,7 +33,9 @@ def _value_tokens(value: Any, cost: Callable[[str], int]) -> int:
         return cost(value) + 1
     if type(value) is dict:
         return sum([len(key) // 4 + 1 + _value_tokens(member, cost) for key, member in value.items()])
-    return sum([_value_tokens(member, cost) for member in value]) if type(value) is list else len(dumps(value)) // 4 + 1
+    if type(value) is list:
+        return sum([_value_tokens(member, cost) for member in value])
+    return len(dumps(value)) // 4 + 1
 
 
 def entry_tokens(entry: Entry, cost: Callable[[str], int] = text_tokens) -> int:
@@ -44,9 +46,8 @@ def entry_tokens(entry: Entry, cost: Callable[[str], int] = text_tokens) -> int:
     total = _FRAME_TOKENS
     for block in entry.blocks:
         if isinstance(block, Call):
-            total += (
-                _value_tokens(block.raw or block.arguments, cost) + _content_tokens(block.result, cost) + _FRAME_TOKENS
-            )
+            total += _value_tokens(block.raw or block.arguments, cost)
+            total += _FRAME_TOKENS + _content_tokens(block.result, cost)
         else:
             total += text_tokens(block if isinstance(block, str) else block.text)
         total += _FRAME_TOKENS
@@ -58,9 +59,11 @@ def tokens(entries: Iterable[Entry]) -> int:
 
 
 def _shortened(text: str, keep: int = _LEAST) -> str:
+    """Three quarters of `keep` from the start and a quarter from the end, unless that would save too little."""
     if len(text) <= keep + 2 * len(_MARKER):
         return text
-    return text[: keep - keep // 4] + _MARKER.format(len(text) - keep) + text[len(text) - keep // 4 :]
+    tail = keep // 4
+    return text[: keep - tail] + _MARKER.format(len(text) - keep) + text[len(text) - tail :]
 
 
 def _least_tokens(text: str) -> int:
@@ -69,7 +72,8 @@ def _least_tokens(text: str) -> int:
 
 class _Cutter:
     def __init__(self, excess: int, report: Report) -> None:
-        self.excess, self._report = excess, report
+        self.excess = excess
+        self._report = report
 
     def cut(self, value: Any, code: str) -> Any:
         """Strings only, and no more of the last one than it takes."""
@@ -90,27 +94,46 @@ class _Cutter:
 
 
 def _shorten(entries: list[Entry], excess: int, report: Report) -> None:
-    cutter, made = _Cutter(excess, report), calls(entries)
+    cutter = _Cutter(excess, report)
+    made = calls(entries)
     for call in made:
         call.result = cutter.cut(call.result, "shortened-result")
     for call in made:
-        call.arguments, call.raw = map(partial(cutter.cut, code="shortened-argument"), (call.arguments, call.raw))
+        call.arguments = cutter.cut(call.arguments, "shortened-argument")
+        call.raw = cutter.cut(call.raw, "shortened-argument")
 
 
-def _fold_point(live: list[Entry], least: dict[Entry, int], room: int, budget: int) -> int:
+def _fold_point(live: list[Entry], least: dict[Entry, int], budget: int) -> int:
     """How many of the oldest live entries to fold. Whole turns go, unless the newest alone is too long."""
+    room = int(budget * _RECENT_SHARE)
     groups = turns(live)
     newest = groups[-1]
     prompts_fit = sum(least[entry] for entry in newest if isinstance(entry, Message)) <= room
-    if sum(least[entry] for entry in newest) > budget and prompts_fit:
+    if sum(least[entry] for entry in newest) > int(budget * _LONGEST_TURN_SHARE) and prompts_fit:
         groups = [[entry] for entry in live]
     kept = size = 0
     for group in reversed(groups):
         size += sum(least[entry] for entry in group)
-        if kept and size > room:
+        if kept > 0 and size > room:  # The newest group always stays.
             break
         kept += len(group)
     return len(live) - kept
+
+
+def _fold(
+    entries: list[Entry], folded: list[Entry], saved: int, brief: Callable[[list[Entry]], str], report: Report
+) -> None:
+    """Put a summary in place of the `folded` entries, unless it costs as many tokens as that has `saved`."""
+    last = folded[-1]
+    at = entries.index(last) + 1
+    summary = Message(digest(f"fold {last.key}"), last.time, last.ref, local=True, kind=SUMMARY)
+    summary.content = [brief(entries[:at])]
+    if entry_tokens(summary) >= saved:
+        return
+    for entry in folded:
+        entry.live = False
+    entries.insert(at, summary)
+    report.count("folded", times=len(folded))
 
 
 def fit(
@@ -123,19 +146,14 @@ def fit(
     if tokens(entries) <= budget:
         return
     live = [entry for entry in entries if entry.live]
+    # What each entry would cost if it were shortened as far as it can be.
     least = {entry: entry_tokens(entry, text_tokens if entry.key in fixed else _least_tokens) for entry in live}
     if sum(least.values()) > budget:
-        folded = live[: _fold_point(live, least, int(budget * _RECENT_SHARE), int(budget * 0.75))]
+        folded = live[: _fold_point(live, least, budget)]
         if folded:
-            at, last = entries.index(folded[-1]) + 1, folded[-1]
-            summary = Message(digest(f"fold {last.key}"), last.time, last.ref, local=True, kind=SUMMARY)
-            summary.content = [brief(entries[:at])]
-            if entry_tokens(summary) < sum(least[entry] for entry in folded):
-                for entry in folded:
-                    entry.live = False
-                entries.insert(at, summary)
-                report.count("folded", times=len(folded))
-    _shorten([entry for entry in entries if entry.live and entry.key not in fixed], tokens(entries) - budget, report)
+            _fold(entries, folded, sum(least[entry] for entry in folded), brief, report)
+    changeable = [entry for entry in entries if entry.live and entry.key not in fixed]
+    _shorten(changeable, tokens(entries) - budget, report)
     if (size := tokens(entries)) > budget:
         report.warn(
             f"The live context is still about {size:,} tokens, over the budget of {budget:,}: prompts, replies and "

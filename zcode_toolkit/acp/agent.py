@@ -34,7 +34,9 @@ PAGE = 100
 
 class Agent(Listener):
     def __init__(self, link: Link, db: str | None, version: str) -> None:
-        self._link, self._db, self._version = link, db, version
+        self._link = link
+        self._db = db
+        self._version = version
         self._server: Server | None = None
         self._starting = asyncio.Lock()
         self._sessions: dict[str, OpenSession] = {}
@@ -67,7 +69,8 @@ class Agent(Listener):
         async with self._starting:
             if self._server is None or self._server.failure:
                 await self.close()
-                entry, chosen = find_entry(), Store(self._db) if self._db else None
+                entry = find_entry()
+                chosen = Store(self._db) if self._db else None
                 if chosen:
                     chosen.require()  # Or ZCode would make a new one at a mistyped path.
                 env = environment(entry, os.environ, Store().index.parent, chosen.path if chosen else None)
@@ -95,7 +98,8 @@ class Agent(Listener):
 
     async def _new(self, params: Json) -> Json:
         find_entry()  # With no ZCode, nothing else that may be wrong matters.
-        cwd, setup = acp_params.directory(params), acp_params.tool_setup(params)
+        cwd = acp_params.directory(params)
+        setup = acp_params.tool_setup(params)
         server = await self._started()
         snapshot = await server.call("session/create", creation(cwd, setup))
         session = OpenSession(self._link, self._started, snapshot, setup)
@@ -105,22 +109,31 @@ class Agent(Listener):
 
     async def _list(self, params: Json) -> Json:
         """From the database: editors ask at start-up, and ZCode's own list has no pages."""
-        cwd, cursor, store = text_or(params.get("cwd")), params.get("cursor") or "0", Store(self._db)
+        cwd = text_or(params.get("cwd"))
+        cursor = params.get("cursor") or "0"
+        store = Store(self._db)
         if not (type(cursor) is str and cursor.isdecimal() and len(cursor) < 10):
             raise RpcError(BAD_PARAMS, "That cursor did not come from this agent. List again without one.")
         if not self._db and not store.path.exists():
             return {"sessions": []}
         with store.reading() as db:
             found = [one for one in Database(store, db).sessions.values() if one.listed]
-        found, end = [one for one in found if not cwd or same_directory(one.cwd, cwd)], int(cursor) + PAGE
+        if cwd:
+            found = [one for one in found if same_directory(one.cwd, cwd)]
+        start = int(cursor)
+        end = start + PAGE
         sessions = [
             {"sessionId": one.id, "cwd": one.cwd, "title": one.title, "updatedAt": _iso_time(one.updated)}
-            for one in found[end - PAGE : end]
+            for one in found[start:end]
         ]
-        return {"sessions": sessions, **({"nextCursor": str(end)} if end < len(found) else {})}
+        if end < len(found):
+            return {"sessions": sessions, "nextCursor": str(end)}
+        return {"sessions": sessions}
 
     async def _load(self, params: Json) -> Json:
-        name, cwd, setup = word(params, "sessionId"), acp_params.directory(params), acp_params.tool_setup(params)
+        name = word(params, "sessionId")
+        cwd = acp_params.directory(params)
+        setup = acp_params.tool_setup(params)
         server = await self._started()
         try:
             snapshot = await server.call("session/resume", {"sessionId": name, **setup})
@@ -175,7 +188,8 @@ class Agent(Listener):
         turn = session.turn if session else None
         if turn and method == "interaction/requestProviderRuntimeHeaders":
             turn.needs_account = True
-        if session and method in (PERMISSION, QUESTION) and not (turn and turn.cancelled.is_set()):
+        cancelled = turn is not None and turn.cancelled.is_set()
+        if session and method in (PERMISSION, QUESTION) and not cancelled:
             return await session.approvals.decide(method, params)
         return await super().answer(method, params)
 

@@ -8,7 +8,8 @@ from zcode_toolkit.acp.link import Link
 from zcode_toolkit.acp.updates import Transcript, text_content
 from zcode_toolkit.base.jsonio import Json, object_or_empty, string, text_or
 
-PERMISSION, QUESTION = "interaction/requestPermission", "interaction/requestUserInput"
+PERMISSION = "interaction/requestPermission"
+QUESTION = "interaction/requestUserInput"
 ANSWER_SECONDS = 600.0
 _KINDS = {"allow_once": "allow_once", "allow_always": "allow_always", "deny": "reject_once"}
 
@@ -21,7 +22,9 @@ class Approvals:
     """Those of one session."""
 
     def __init__(self, link: Link, session_id: str, transcript: Transcript) -> None:
-        self._link, self._session_id, self._transcript = link, session_id, transcript
+        self._link = link
+        self._session_id = session_id
+        self._transcript = transcript
         self._decisions: dict[str, asyncio.Task[Json]] = {}
         self._withdrawn: dict[str, asyncio.Future[None]] = {}
 
@@ -44,13 +47,17 @@ class Approvals:
         self._decisions.clear()
 
     async def _decide(self, method: str, params: Json) -> Json:
-        call, tool = text_or(params.get("toolCallId"), params["requestId"]), text_or(params.get("toolName"))
+        call = text_or(params.get("toolCallId"), params["requestId"])
+        tool = text_or(params.get("toolName"))
         # A subagent's calls have no cards, and the editor needs one to ask about.
         borrowed = "origin" in params and not self._transcript.shown(call)
         card = self._transcript.card(call, tool, params.get("input"))
         for update in self._transcript.announce(call, tool, params.get("input")):
             self._link.update(self._session_id, update)
-        answer = await (self._permission if method == PERMISSION else self._questions)(params, card)
+        if method == PERMISSION:
+            answer = await self._permission(params, card)
+        else:
+            answer = await self._questions(params, card)
         if borrowed:
             allowed = answer.get("decision") == "allow" or answer.get("action") == "accept"
             for update in self._transcript.settle(call, allowed):
@@ -58,6 +65,7 @@ class Approvals:
         return answer
 
     async def _choose(self, params: Json, card: Json, options: list[Json]) -> str:
+        """The id of the option that the user picked, or an empty one."""
         withdrawn = self._withdrawn[params["requestId"]]
         if withdrawn.done():
             return ""
@@ -75,7 +83,8 @@ class Approvals:
 
     async def _questions(self, params: Json, card: Json) -> Json:
         """As permission requests, which every editor can show. So each question takes one of its listed answers."""
-        declined, interaction = {"action": "decline"}, object_or_empty(params.get("schema")).get("interaction")
+        declined = {"action": "decline"}
+        interaction = object_or_empty(params.get("schema")).get("interaction")
         if interaction == "plan_approval":
             options = [_option("approve", "Approve", "allow_once"), _option("reject", "Keep planning", "reject_once")]
             approved = await self._choose(params, card, options) == "approve"

@@ -11,7 +11,12 @@ from typing import IO, Any
 from zcode_toolkit.base.errors import MAX_LINE, ToolError, size_text
 from zcode_toolkit.base.jsonio import Json, check_nesting, dumps, loads, mend_surrogates, object_or_empty
 
-BAD_JSON, BAD_REQUEST, UNKNOWN_METHOD, BAD_PARAMS, FAILED, NOT_FOUND = -32700, -32600, -32601, -32602, -32603, -32002
+BAD_JSON = -32700
+BAD_REQUEST = -32600
+UNKNOWN_METHOD = -32601
+BAD_PARAMS = -32602
+FAILED = -32603
+NOT_FOUND = -32002
 LAST_CALL_SECONDS = 1.0
 
 Handler = Callable[[str, Json], Awaitable[Json]]
@@ -25,7 +30,8 @@ class RpcError(ToolError):
 
 class Link:
     def __init__(self, source: IO[bytes], sink: IO[bytes]) -> None:
-        self._source, self._sink = source, sink
+        self._source = source
+        self._sink = sink
         self._ended = asyncio.Event()
         self._tasks: set[asyncio.Task[None]] = set()
         self._waiting: dict[str, asyncio.Future[Json]] = {}
@@ -48,7 +54,8 @@ class Link:
         """The editor's result. Empty if it sends an error, or nothing in time, or `unless` comes first."""
         self._asked += 1
         name = f"agent-{self._asked}"
-        reply = self._waiting[name] = asyncio.get_running_loop().create_future()
+        reply: asyncio.Future[Json] = asyncio.get_running_loop().create_future()
+        self._waiting[name] = reply
         either: list[asyncio.Future[Any]] = [reply, unless]
         try:
             self._write({"id": name, "method": method, "params": params})
@@ -77,7 +84,7 @@ class Link:
                     if len(line) <= MAX_LINE:
                         loop.call_soon_threadsafe(self._take, line.strip(), handle)
                         continue
-                    while line and not line.endswith(b"\n"):
+                    while line and not line.endswith(b"\n"):  # Skip the rest of a line that is too long.
                         line = self._source.readline(MAX_LINE)
                     message = f"A message is past the limit of {size_text(MAX_LINE)}. Send less at once."
                     loop.call_soon_threadsafe(self._refuse, None, BAD_REQUEST, message)

@@ -40,7 +40,10 @@ def tool_setup(params: Json) -> Json:
         servers = [_mcp_server(server) for server in params.get("mcpServers") or []]
     except MISSHAPEN:
         raise RpcError(BAD_PARAMS, "Each MCP server needs a name, and a command or an http or sse url.") from None
-    return {"toolDenylist": _DENIED_TOOLS, **({"mcpServers": servers} if servers else {})}
+    setup: Json = {"toolDenylist": _DENIED_TOOLS}
+    if servers:
+        setup["mcpServers"] = servers
+    return setup
 
 
 def _pairs(items: Any) -> list[Json]:
@@ -59,7 +62,8 @@ def _mcp_server(server: Json) -> Json:
 
 def prompt(params: Json) -> Json:
     """The `content` and `attachments` of `session/send`."""
-    texts, attachments = [], []
+    texts = []
+    attachments = []
     try:
         for block in params["prompt"]:
             if block["type"] == "text":
@@ -78,10 +82,14 @@ def prompt(params: Json) -> Json:
     # An editor cuts a sentence into blocks at each mention, and keeps the spaces. Other blocks must not run together.
     content = ""
     for text in texts:
-        content += text if not content or content[-1].isspace() or text[:1].isspace() else "\n" + text
+        if content and not content[-1].isspace() and not text[:1].isspace():
+            content += "\n"
+        content += text
     if not content.strip() and not attachments:
         raise RpcError(BAD_PARAMS, "The prompt is empty. Type a message.")
-    return {"content": content, **({"attachments": attachments} if attachments else {})}
+    if attachments:
+        return {"content": content, "attachments": attachments}
+    return {"content": content}
 
 
 def _embedded(resource: Json) -> Json:

@@ -25,7 +25,8 @@ class Selectors:
         self.take(settings)
 
     def take(self, settings: Json) -> None:
-        model, thought = settings["model"].get("current"), settings["thoughtLevel"]
+        model = settings["model"].get("current")
+        thought = settings["thoughtLevel"]
         levels = thought["available"] if thought["enabled"] else []
         self._levels = {string(level["value"]): string(level["label"]) for level in levels}
         self.current = {
@@ -48,7 +49,8 @@ class Selectors:
         return self._levels if selector == THOUGHT else {mode: mode.title() for mode in _MODES}
 
     def _shown(self, selector: str) -> dict[str, str]:
-        choices, current = self.choices(selector), self.current[selector]
+        choices = self.choices(selector)
+        current = self.current[selector]
         if current in choices:
             return choices
         return {current: "Not selected" if current == _UNSET else f"{current} (unavailable)", **choices}

@@ -56,10 +56,13 @@ class OpenSession:
     def __init__(self, link: Link, start: Callable[[], Awaitable[Server]], snapshot: Json, setup: Json) -> None:
         self.id = string(snapshot["session"]["sessionId"])
         self.cwd = string(snapshot["session"]["workspace"]["workspacePath"])
-        self.selectors, self.transcript = Selectors(snapshot["settings"]), Transcript(self.cwd)
+        self.selectors = Selectors(snapshot["settings"])
+        self.transcript = Transcript(self.cwd)
         self.approvals = Approvals(link, self.id, self.transcript)
         self.turn: Turn | None = None
-        self._link, self._start, self._setup = link, start, setup
+        self._link = link
+        self._start = start
+        self._setup = setup
         self._server: Server | None = None
         self._attaching = asyncio.Lock()
         self._running = False  # Whether any turn is: finished background work starts its own.
@@ -91,7 +94,8 @@ class OpenSession:
                     if value != restored.current[selector] and value in restored.choices(selector):
                         restored.take(await self._change(server, restored, selector, value))
                 await self.subscribe(server)
-                before, self.selectors = self.selectors.current, restored
+                before = self.selectors.current
+                self.selectors = restored
                 self._announce(before)
             return server
 
@@ -112,7 +116,8 @@ class OpenSession:
         self._announce(before)
 
     async def select(self, selector: str, value: str) -> None:
-        self._take(await self._change(await self._attached(), self.selectors, selector, value))
+        server = await self._attached()
+        self._take(await self._change(server, self.selectors, selector, value))
         if (reported := self.selectors.current[selector]) != value:  # CLI 0.16.5 does this with `plan`.
             raise ToolError(f"ZCode accepted {value}, but reports {reported}. Select another, or update ZCode.")
 
@@ -124,19 +129,22 @@ class OpenSession:
             if turn and params.get("reason") in ("prompt_completed", "prompt_failed"):
                 turn.release = params
         else:
-            kind, payload = params["type"], object_or_empty(params.get("payload"))
+            kind = params["type"]
+            payload = object_or_empty(params.get("payload"))
             self.show(self.transcript.event(kind, payload))
             if kind == "permission.resolved":  # A hook or a rule may have decided first.
                 self.approvals.withdraw(text_or(payload.get("requestId")))
             elif kind in ("turn.started", "turn.completed", "turn.failed"):
-                self._running, self._used = kind == "turn.started", True
+                self._running = kind == "turn.started"
+                self._used = True
                 if turn and not self._running and payload.get("inputId") == turn.id:
                     turn.outcome = payload
         if turn:
             turn.news.set()
 
     def lost(self) -> None:
-        self._server, self._running = None, False
+        self._server = None
+        self._running = False
         self.approvals.forget()
         self.show(self.transcript.close_all())
         if self.turn:
@@ -151,8 +159,10 @@ class OpenSession:
         """Runs one turn, and returns why it stopped."""
         if self.turn:
             raise RpcError(BAD_REQUEST, "A prompt is already running in this session. Wait for it, or cancel it.")
-        turn = self.turn = Turn()
-        work, cancelled = asyncio.ensure_future(self._run(turn, message)), asyncio.ensure_future(turn.cancelled.wait())
+        turn = Turn()
+        self.turn = turn
+        work = asyncio.ensure_future(self._run(turn, message))
+        cancelled = asyncio.ensure_future(turn.cancelled.wait())
         either: list[asyncio.Future[Any]] = [work, cancelled]
         try:
             await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
@@ -205,7 +215,10 @@ class OpenSession:
                 await asyncio.wait_for(turn.next_news(), RELEASE_SECONDS)
 
     def _stop_reason(self, turn: Turn) -> str:
-        outcome = turn.outcome or {"resultType": "success" if turn.release["reason"] == "prompt_completed" else ""}
+        # With no last event of its own, only the release says how it went.
+        if not turn.outcome and turn.release["reason"] == "prompt_completed":
+            return _STOP_REASONS["success"]
+        outcome = turn.outcome or {}
         if outcome.get("resultType") in _STOP_REASONS:
             return _STOP_REASONS[outcome["resultType"]]
         if turn.needs_account or self.selectors.uses_account:

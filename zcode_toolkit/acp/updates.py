@@ -76,7 +76,8 @@ class Transcript:
         if path := text_or(given.get("file_path")):
             path = os.path.join(self._cwd, path)
             card["locations"] = [{"path": path}]
-            old, new = given.get("old_string"), given.get("new_string" if tool == "Edit" else "content")
+            old = given.get("old_string")
+            new = given.get("new_string" if tool == "Edit" else "content")
             if card["kind"] == "edit" and type(new) is str:
                 card["content"] = [{"type": "diff", "path": path, "oldText": text_or(old) or None, "newText": new}]
         elif tool == "ExitPlanMode":
@@ -87,7 +88,8 @@ class Transcript:
         """Shows a call, or fills in the arguments of one that was shown without."""
         known = self._open.get(name)
         if known is None or (arguments and arguments != known["rawInput"]):
-            card = self._open[name] = self.card(name, tool, arguments)
+            card = self.card(name, tool, arguments)
+            self._open[name] = card
             if known is None:
                 yield {"sessionUpdate": "tool_call", "status": "pending", **card}
             else:
@@ -108,7 +110,8 @@ class Transcript:
         step = payload.get("kind")
         if kind == "model.streaming" and step in _CHUNKS:
             if delta := string(payload.get("delta", "")):
-                self._spoke |= step == "text_delta"
+                if step == "text_delta":
+                    self._spoke = True
                 yield {"sessionUpdate": _CHUNKS[step], "content": _text(delta)}
         elif kind == "model.streaming" and step in ("tool_input_start", "tool_call"):
             if text_or(payload.get("toolName")).strip():
@@ -141,7 +144,8 @@ class Transcript:
         elif step == "error":
             yield from self._close(name, False, without_keys(text_or(payload["error"].get("message"))))
         elif step == "result":
-            result, card = payload["result"], self._open[name]
+            result = payload["result"]
+            card = self._open[name]
             succeeded = result.get("success") is not False
             yield from self._close(name, succeeded, _output(result.get("content")))
             if succeeded and card["title"] == "TodoWrite":
@@ -176,7 +180,10 @@ class Transcript:
             yield {**chunk, "content": content}
         elif part["type"] == "tool":
             state = part["state"]
-            card, done = self.card(call_id(part), part["tool"], state.get("input")), state["status"] == "completed"
-            text = text_or(state.get("output")) if done else without_keys(text_or(state.get("error"), _UNFINISHED))
-            card["content"] = (card["content"] if done else []) + text_content(text)
-            yield {"sessionUpdate": "tool_call", "status": "completed" if done else "failed", **card}
+            card = self.card(call_id(part), part["tool"], state.get("input"))
+            if state["status"] == "completed":
+                card["content"] += text_content(text_or(state.get("output")))
+                yield {"sessionUpdate": "tool_call", "status": "completed", **card}
+            else:  # Without its diff, since it changed nothing.
+                card["content"] = text_content(without_keys(text_or(state.get("error"), _UNFINISHED)))
+                yield {"sessionUpdate": "tool_call", "status": "failed", **card}

@@ -26,7 +26,9 @@ def long_path(path: str | Path) -> Path:
     full = os.path.abspath(os.path.expanduser(path))
     if os.name != "nt" or full.startswith(_EXTENDED):
         return Path(full)
-    return Path(_EXTENDED + ("UNC" + full[1:] if full.startswith("\\\\") else full))
+    if full.startswith("\\\\"):  # The share \\host\a becomes \\?\UNC\host\a.
+        return Path(_EXTENDED + "UNC" + full[1:])
+    return Path(_EXTENDED + full)
 
 
 def shown(path: str | Path) -> str:
@@ -54,14 +56,16 @@ def remove_empty(path: Path, stop: Path) -> None:
 
 
 def replace(source: Path, target: Path) -> None:
-    # Windows refuses while a virus scanner, an indexer or a reader has either file open.
-    for pause in (0.05, 0.2, 0.5, 1.0) if os.name == "nt" else ():
-        with suppress(PermissionError):
-            os.replace(source, target)
-            return
-        time.sleep(pause)
-    os.replace(source, target)
-    if os.name != "nt":
+    if os.name == "nt":
+        # Windows refuses while a virus scanner, an indexer or a reader has either file open.
+        for pause in (0.05, 0.2, 0.5, 1.0):
+            with suppress(PermissionError):
+                os.replace(source, target)
+                return
+            time.sleep(pause)
+        os.replace(source, target)
+    else:
+        os.replace(source, target)
         folder = os.open(target.parent, os.O_RDONLY)
         with suppress(OSError):  # Some network file systems cannot sync a folder.
             os.fsync(folder)

@@ -11,12 +11,10 @@ from zcode_toolkit.base.errors import ToolError
 
 def node_version() -> str | None:
     node = shutil.which("node")
+    if not node:
+        return None
     try:
-        return (
-            subprocess.run([node, "--version"], capture_output=True, text=True, timeout=30).stdout.strip()
-            if node
-            else None
-        )
+        return subprocess.run([node, "--version"], capture_output=True, text=True, timeout=30).stdout.strip()
     except (OSError, subprocess.TimeoutExpired):
         return None
 

@@ -20,11 +20,15 @@ def is_windows_path(path: str) -> bool:
 
 
 def is_absolute_here(path: str) -> bool:
-    return is_windows_path(path) or path.startswith(("/", "\\")) if os.name == "nt" else path.startswith("/")
+    if os.name == "nt":
+        return is_windows_path(path) or path.startswith(("/", "\\"))
+    return path.startswith("/")
 
 
 def _parts(path: str) -> list[str]:
-    return re.split(r"[\\/]+" if is_windows_path(path) else "/+", path.rstrip("\\/" if is_windows_path(path) else "/"))
+    if is_windows_path(path):
+        return re.split(r"[\\/]+", path.rstrip("\\/"))
+    return re.split("/+", path.rstrip("/"))
 
 
 def workspace_key(path: str) -> tuple[str, ...]:
@@ -40,7 +44,7 @@ def typed_path(path: str) -> str:
 def remap(path: str, mappings: Iterable[tuple[str, str]]) -> str:
     """Apply the longest OLD=NEW whose OLD is `path` or a folder above it."""
     key = workspace_key(path)
-    for old, new in sorted(mappings, key=lambda pair: -len(pair[0])):
+    for old, new in sorted(mappings, key=lambda mapping: -len(mapping[0])):
         prefix = workspace_key(old)
         if path and key[: len(prefix)] == prefix:
             return os.path.join(typed_path(new), *_parts(path)[len(prefix) :])

@@ -63,6 +63,10 @@ if sys.platform == "win32":
     import ctypes
     from ctypes import wintypes
 
+    _QUERY_LIMITED_INFORMATION = 0x1000
+    _PROCESS_COMMAND_LINE_INFORMATION = 60
+    _SNAP_PROCESS = 2
+
     class _Entry(ctypes.Structure):  # PROCESSENTRY32W
         _fields_ = [
             ("size", wintypes.DWORD),
@@ -77,17 +81,23 @@ if sys.platform == "win32":
         _fields_ = [("sizes", wintypes.USHORT * 2), ("text", wintypes.LPWSTR), ("room", wintypes.WCHAR * 32768)]
 
     def _from_windows() -> list[Process]:
-        kernel, native = ctypes.WinDLL("kernel32"), ctypes.WinDLL("ntdll")
-        kernel.CreateToolhelp32Snapshot.restype = kernel.OpenProcess.restype = wintypes.HANDLE
+        kernel = ctypes.WinDLL("kernel32")
+        native = ctypes.WinDLL("ntdll")
+        kernel.CreateToolhelp32Snapshot.restype = wintypes.HANDLE
+        kernel.OpenProcess.restype = wintypes.HANDLE
 
         def command_line(pid: int) -> str:
-            handle, line = wintypes.HANDLE(kernel.OpenProcess(0x1000, False, pid)), _CommandLine()
-            failed = native.NtQueryInformationProcess(handle, 60, ctypes.byref(line), ctypes.sizeof(line), None)
+            handle = wintypes.HANDLE(kernel.OpenProcess(_QUERY_LIMITED_INFORMATION, False, pid))
+            line = _CommandLine()
+            failed = native.NtQueryInformationProcess(
+                handle, _PROCESS_COMMAND_LINE_INFORMATION, ctypes.byref(line), ctypes.sizeof(line), None
+            )
             kernel.CloseHandle(handle)
             return "" if failed else line.text or ""
 
-        snapshot = wintypes.HANDLE(kernel.CreateToolhelp32Snapshot(2, 0))
-        entry, found = _Entry(ctypes.sizeof(_Entry)), []
+        snapshot = wintypes.HANDLE(kernel.CreateToolhelp32Snapshot(_SNAP_PROCESS, 0))
+        entry = _Entry(ctypes.sizeof(_Entry))
+        found = []
         more = kernel.Process32FirstW(snapshot, ctypes.byref(entry))
         while more:
             arguments = command_line(entry.pid) if _INTERPRETER.fullmatch(entry.name) else ""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import shlex
 from collections.abc import Iterator
-from itertools import dropwhile, takewhile
+from itertools import dropwhile
 
 _TOKEN = re.compile(
     r"""(?P<note>(?<!\S)\#[^\n]*)|(?P<redirect>\d?>&\d)|(?P<end>[;&|\n(){}`]|\$\()"""
@@ -14,12 +14,13 @@ _TOKEN = re.compile(
 _HEREDOC = re.compile(r"(?<![<\d])<<-? *['\"]?([A-Za-z_][\w-]*)['\"]?")
 _TAKES_VALUE = {"-u", "-g", "-n", "-s", "-I", "-p", "-o", "-e", "-w", "--user"}  # Of wrappers and remote shells.
 _WRAPPERS = {
-    *("sudo", "doas", "env", "nohup", "time", "timeout", "nice", "setsid", "exec", "xargs", "command", "npx", "start"),
-    *("if", "then", "else", "elif", "do", "while", "until", "!", "start-process"),
-}
+    "sudo", "doas", "env", "nohup", "time", "timeout", "nice", "setsid", "exec", "xargs", "command", "npx", "start",
+    "if", "then", "else", "elif", "do", "while", "until", "!", "start-process",
+}  # fmt: skip
 _SHELLS = {"bash", "sh", "zsh", "dash", "pwsh", "powershell", "cmd", "eval", "invoke-expression", "iex"}
 _INTERPRETERS = re.compile(r"python[\d.]*|py|node|perl|ruby|osascript")
 _DATABASES = {"psql", "mysql", "sqlite3", "mongosh", "mongo", "redis-cli", "sqlcmd", "clickhouse-client"}
+_SHELL_OPTION = re.compile(r"-[\w-]+|/\w|(?i:bypass)")  # As in `bash -c`, `cmd /c`, `pwsh -ExecutionPolicy Bypass`.
 _DEPTH = 4
 
 _STOPS = re.compile(
@@ -57,8 +58,13 @@ def _inline_heredocs(command: str) -> str:
     lines = iter(command.split("\n"))
     for line in lines:
         if found := _HEREDOC.search(line):
-            body = "\n".join(takewhile(found[1].__ne__, map(str.strip, lines)))
-            line = f"""{line[: found.start()]} '{body.replace("'", '"')}' {line[found.end() :]}"""
+            body = []
+            for inner in map(str.strip, lines):
+                if inner == found[1]:
+                    break
+                body.append(inner)
+            argument = "\n".join(body).replace("'", '"')
+            line = f"{line[: found.start()]} '{argument}' {line[found.end() :]}"
         kept.append(line)
     return "\n".join(kept)
 
@@ -77,35 +83,47 @@ def _past_options(words: list[str]) -> list[str]:
 def _inner(program: str, arguments: list[str]) -> str:
     """The command that this one is given to run."""
     if program in _SHELLS:
-        return " ".join(dropwhile(re.compile(r"-[\w-]+|/\w|(?i:bypass)").fullmatch, arguments))
+        return " ".join(dropwhile(_SHELL_OPTION.fullmatch, arguments))
     if program == "ssh":
         return " ".join(_past_options(arguments)[1:])
     if program in ("docker", "podman", "kubectl") and "exec" in arguments:
-        return shlex.join(_past_options(_past_options(arguments[arguments.index("exec") + 1 :])[1:]))
-    return shlex.join(arguments[arguments.index("-exec") + 1 :]) if "-exec" in arguments else ""
+        from_container = _past_options(arguments[arguments.index("exec") + 1 :])  # `docker exec -it web ls`
+        return shlex.join(_past_options(from_container[1:]))
+    if "-exec" in arguments:
+        return shlex.join(arguments[arguments.index("-exec") + 1 :])
+    return ""
+
+
+def _unwrapped(words: list[str]) -> list[str]:
+    """`sudo -u app FOO=1 rm x` runs `rm x`. `command -v rm` only looks it up."""
+    for _ in range(_DEPTH * 2):
+        if not words or words[:2] == ["command", "-v"]:
+            break
+        if _program(words[0]) not in _WRAPPERS and not re.match(r"\w+=", words[0]):
+            break
+        words = _past_options(words[1:])
+    return words
 
 
 def simple_commands(command: str, depth: int = 0) -> Iterator[list[str]]:
     """Each program that would run, in lower case and without its path, followed by its arguments."""
+    if not command or depth > _DEPTH:
+        return
     words: list[str] = []
-    for token in _TOKEN.finditer(_inline_heredocs(command) + "\n") if command and depth <= _DEPTH else ():
-        if token["end"] is None and not (token["note"] or token["redirect"]):
-            quoted = token[0][0] in "'\"" and token[0][-1] == token[0][0]
-            words.append(token[0][1:-1] if quoted else token[0])
-            for substituted in re.findall(r"\$\(([^()]*)\)", token[0]) if token[0][0] != "'" else ():
-                yield from simple_commands(substituted, depth + 1)
-        elif token["end"] is not None:
-            for _ in range(_DEPTH * 2):
-                if (
-                    words
-                    and words[:2] != ["command", "-v"]
-                    and (_program(words[0]) in _WRAPPERS or re.match(r"\w+=", words[0]))
-                ):
-                    words = _past_options(words[1:])
-            if words:
-                yield [_program(words[0]), *words[1:]]
-                yield from simple_commands(_inner(_program(words[0]), words[1:]), depth + 1)
+    for token in _TOKEN.finditer(_inline_heredocs(command) + "\n"):
+        if token["end"] is not None:
+            if words := _unwrapped(words):
+                program = _program(words[0])
+                yield [program, *words[1:]]
+                yield from simple_commands(_inner(program, words[1:]), depth + 1)
             words = []
+        elif not (token["note"] or token["redirect"]):
+            word = token[0]
+            quoted = word[0] in "'\"" and word[-1] == word[0]
+            words.append(word[1:-1] if quoted else word)
+            if word[0] != "'":  # "$(rm x)" runs rm, and '$(rm x)' does not.
+                for substituted in re.findall(r"\$\(([^()]*)\)", word):
+                    yield from simple_commands(substituted, depth + 1)
 
 
 def _runs(command: str, programs: re.Pattern[str], code: re.Pattern[str]) -> bool:
@@ -114,9 +132,11 @@ def _runs(command: str, programs: re.Pattern[str], code: re.Pattern[str]) -> boo
         line = " ".join(words)
         if programs.match(line.lower()[:400]) and "--help" not in words:
             return True
-        piped = " ".join(found[at - 1]) if at and found[at - 1][0] in ("echo", "printf") else ""
+        # As in `echo "drop table x" | psql`.
+        piped = " ".join(found[at - 1]) if at > 0 and found[at - 1][0] in ("echo", "printf") else ""
         if (_INTERPRETERS.fullmatch(words[0]) or words[0] in _DATABASES) and code.search(f"{line} {piped}"):
             return True
+    # PowerShell needs no interpreter: `(Get-Process node).Kill()`.
     return any(words[0] == "get-process" for words in found) and bool(code.search(command))
 
 

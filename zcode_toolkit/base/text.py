@@ -18,14 +18,15 @@ def printable(text: str, lines: bool = False) -> str:
     """Anything that a terminal would act on is spelled out."""
     if lines:
         text = text.replace("\r\n", "\n")
-    return (_IN_A_PAGE if lines else _IN_A_LINE).sub(lambda found: ascii(found[0])[1:-1], text)
+    unsafe = _IN_A_PAGE if lines else _IN_A_LINE
+    return unsafe.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 def width(text: str) -> int:
     """Terminal columns."""
     if text.isascii():
         return len(text)
-    return sum(0 if unicodedata.combining(one) else 1 + (unicodedata.east_asian_width(one) in "WF") for one in text)
+    return sum(2 if unicodedata.east_asian_width(one) in "WF" else 1 for one in text if not unicodedata.combining(one))
 
 
 def local_time(milliseconds: int) -> str:
@@ -44,7 +45,9 @@ def shell_line(words: list[str]) -> str:
     if os.name != "nt":
         return shlex.join(words)
     quoted = [word if re.fullmatch(r"[\w./\\:=-]+", word) else powershell_quote(word) for word in words]
-    return ("& " if quoted[0] != words[0] else "") + " ".join(quoted)
+    if quoted[0] != words[0]:  # A quoted program is only a string, unless `&` calls it.
+        quoted.insert(0, "&")
+    return " ".join(quoted)
 
 
 def powershell_quote(text: str) -> str:

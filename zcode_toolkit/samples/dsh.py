@@ -23,7 +23,8 @@ class DshScript:
         self.header = {"type": "session", "version": VERSION, "id": session_id, "createdAt": START, "cwd": cwd}
         self.header.update({"isSeeded": False, "delegationDepth": 0, **more})
         self.out = EventWriter(Checker(self.header), False, Report())
-        self.out.life.follows_prunes, self.out.time = True, START
+        self.out.life.follows_prunes = True
+        self.out.time = START
         self.out.write(self.header)
         self.out.end_frame()
 
@@ -45,16 +46,14 @@ class DshScript:
 
     def reply(self, *blocks: str | Json | tuple[str, Json, str | None], failed: bool = False) -> None:
         """A tuple is a call's name, arguments and result. A result of None leaves the step open, as a crash does."""
-        out, content = self.out, []
+        out = self.out
+        content = []
         made: list[tuple[Json, str | None]] = []
         for block in blocks:
             if isinstance(block, tuple):
-                call = {
-                    "id": f"call_{out.checker.next_seq}_{len(made)}",
-                    "name": block[0],
-                    "arguments": dumps(block[1]),
-                }
-                made.append((call, block[2]))
+                name, arguments, result = block
+                call = {"id": f"call_{out.checker.next_seq}_{len(made)}", "name": name, "arguments": dumps(arguments)}
+                made.append((call, result))
                 block = {"type": "tool-call", **call}
             content.append(text_block(block) if isinstance(block, str) else block)
         out.open_step()

@@ -8,7 +8,8 @@ from typing import NamedTuple
 from zcode_toolkit.samples.dsh import DshScript
 from zcode_toolkit.samples.zcode import create_store, editing, png, reasoning, tool
 
-ZCODE_SAMPLE, DSH_SAMPLE = "sess_cart", "session-blog"
+ZCODE_SAMPLE = "sess_cart"
+DSH_SAMPLE = "session-blog"
 
 
 class Samples(NamedTuple):
@@ -17,9 +18,11 @@ class Samples(NamedTuple):
 
 
 def build(folder: Path) -> Samples:
-    project, home = folder / "shop", folder / "zcode"
+    project = folder / "shop"
     project.mkdir(parents=True)
-    cart, db = str(project / "cart.py"), create_store(home)
+    cart = str(project / "cart.py")
+    home = folder / "zcode"
+    db = create_store(home)
     with editing(home, ZCODE_SAMPLE) as session:
         session.create("修复购物车 rounding", str(project))
         session.reminder("Platform: sample. Shell: bash.")

@@ -66,10 +66,8 @@ def png(width: int, height: int, shade: int) -> bytes:
 def create_store(home: Path, old_layout: bool = False) -> Path:
     """`home` stands for the .zcode folder. Returns the database's path."""
     path = home / "cli" / "db" / "db.sqlite"
-    for file, schema in (
-        (path, _SCHEMA + ("" if old_layout else _LATER)),
-        (home / "v2" / "tasks-index.sqlite", _INDEX),
-    ):
+    schemas = {path: _SCHEMA if old_layout else _SCHEMA + _LATER, home / "v2" / "tasks-index.sqlite": _INDEX}
+    for file, schema in schemas.items():
         file.parent.mkdir(parents=True)
         with closing(sqlite3.connect(file)) as db:
             db.executescript(f"pragma journal_mode = wal; pragma synchronous = off; {schema}")
@@ -93,8 +91,10 @@ def tool(
     name: str, arguments: Any, output: str = "", status: str = "completed", call_id: str | None = None, **metadata: Any
 ) -> Json:
     state: Json = {"status": status, "input": arguments, "time": {"start": START}}
-    outcomes: Json = {"completed": {"output": output, "title": name, "metadata": metadata}, "error": {"error": output}}
-    state.update(outcomes.get(status, {}))
+    if status == "completed":
+        state.update(output=output, title=name, metadata=metadata)
+    elif status == "error":
+        state["error"] = output
     return {"type": "tool", "callID": call_id, "tool": name, "state": state}
 
 
@@ -102,7 +102,9 @@ class Session:
     """Adds rows to a session, new or existing, as ZCode would."""
 
     def __init__(self, db: sqlite3.Connection, home: Path, session_id: str) -> None:
-        self.db, self.id, self._home = db, session_id, home
+        self.db = db
+        self.id = session_id
+        self._home = home
         self._sequenced = "sequence" in columns(db, "message")
         rows = db.execute(
             "select id, time_created from message where session_id = ? order by time_created, rowid", [session_id]
@@ -124,44 +126,39 @@ class Session:
         insert(self.db, "session", {**row, "version": "0.17.3", **times, **more})
         model = {"providerId": "sample-provider", "modelId": "sample-model"}
         entry = {"id": f"{self.id}:runtime-model-selection", "session_id": self.id, "type": "runtime/model_selection"}
-        insert(
-            self.db,
-            "session_entry",
-            {**entry, **times, "data": dumps({"modelSelection": model} if self._sequenced else model)},
-        )
+        selection = {"modelSelection": model} if self._sequenced else model
+        insert(self.db, "session_entry", {**entry, **times, "data": dumps(selection)})
         return self
 
     def add(self, data: Json, *parts: Json) -> str:
-        name, self.time = f"msg_{len(self.messages):06}_{self.id}", self.time + 1000
-        times = {"created": self.time, **({"completed": self.time + 500} if data["role"] == "assistant" else {})}
-
-        def put(table: str, ids: dict[str, str], value: Json, sequence: int) -> None:
-            row = {**ids, "session_id": self.id, "time_created": self.time, "time_updated": self.time}
-            row.update(
-                data=dumps(value).encode("utf-8", "backslashreplace").decode(),
-                **({"sequence": sequence} if self._sequenced else {}),
-            )
-            self.db.execute(
-                f"insert into {table} ({', '.join(row)}) values ({', '.join('?' * len(row))})", list(row.values())
-            )
-
-        put("message", {"id": name}, {"time": times, "agent": "zcode-agent", **data}, len(self.messages))
+        name = f"msg_{len(self.messages):06}_{self.id}"
+        self.time += 1000
+        times = {"created": self.time}
+        if data["role"] == "assistant":
+            times["completed"] = self.time + 500
+        self._put("message", {"id": name}, {"time": times, "agent": "zcode-agent", **data}, len(self.messages))
         for index, part in enumerate(parts):
-            named = (
-                {**part, "callID": f"call_{len(self.messages)}_{index}_{self.id[-8:]}"}
-                if part.get("callID", "") is None
-                else part
-            )
-            put("part", {"id": f"part_{name}_{index:04}", "message_id": name}, named, index)
+            if "callID" in part and part["callID"] is None:
+                part = {**part, "callID": f"call_{len(self.messages)}_{index}_{self.id[-8:]}"}
+            self._put("part", {"id": f"part_{name}_{index:04}", "message_id": name}, part, index)
         self.messages.append(name)
-        self._parent = name if data["role"] == "user" else self._parent
+        if data["role"] == "user":
+            self._parent = name
         self.db.execute("update session set time_updated = ? where id = ?", [self.time, self.id])
         return name
 
+    def _put(self, table: str, ids: dict[str, str], value: Json, sequence: int) -> None:
+        row = {**ids, "session_id": self.id, "time_created": self.time, "time_updated": self.time}
+        # Half of a surrogate pair is stored as an escape, as JavaScript does.
+        row["data"] = dumps(value).encode("utf-8", "backslashreplace").decode()
+        if self._sequenced:
+            row["sequence"] = sequence
+        slots = ", ".join("?" * len(row))
+        self.db.execute(f"insert into {table} ({', '.join(row)}) values ({slots})", list(row.values()))
+
     def prompt(self, *parts: str | Json, **more: Any) -> str:
-        return self.add(
-            {"role": "user", "model": {}, **more}, *(text(part) if isinstance(part, str) else part for part in parts)
-        )
+        blocks = [text(part) if isinstance(part, str) else part for part in parts]
+        return self.add({"role": "user", "model": {}, **more}, *blocks)
 
     def reminder(self, words: str, source: str = "environment") -> str:
         part = text(words, synthetic=True, metadata={"runtimeMessage": {"source": source}})
@@ -177,10 +174,9 @@ class Session:
         }
         data.update(mode="build", path={"cwd": "/", "root": "/"}, cost=0, tokens=tokens)
         blocks = [text(part) if isinstance(part, str) else part for part in parts]
-        return self.add(
-            {**data, **more},
-            *({"blockIndex": at, **part} if self._sequenced else part for at, part in enumerate(blocks)),
-        )
+        if self._sequenced:
+            blocks = [{"blockIndex": at, **part} for at, part in enumerate(blocks)]
+        return self.add({**data, **more}, *blocks)
 
     def compact(self, summary: str, keep_from: str | None = None) -> str:
         boundary: Json = {

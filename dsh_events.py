@@ -18,7 +18,9 @@ class EventWriter:
     """Continues the log that `checker` has seen, and keeps only the encoded frames."""
 
     def __init__(self, checker: Checker, plain: bool, report: Report) -> None:
-        self.checker, self.life, self._report = checker, checker.life, report
+        self.checker = checker
+        self.life = checker.life
+        self._report = report
         self.life.follows_prunes = False
         self.time = checker.last_time
         self.frames: list[bytes] = []
@@ -35,17 +37,20 @@ class EventWriter:
 
     def write(self, record: Json) -> None:
         # A tool/call repeats its reply's arguments, whose changes were counted there.
-        line = (self._uncounted if record["type"] == "tool/call" else self._report).encoded(dumps(record))
+        report = self._uncounted if record["type"] == "tool/call" else self._report
+        line = report.encoded(dumps(record))
         if len(line) > MAX_LINE:
             raise TooLarge("One message", size_text(MAX_LINE))
         self._lines.append(line)
         self._size += len(line)
 
     def end_frame(self, if_full: bool = False) -> None:
-        if self._lines and (self._size >= _FRAME_BYTES or not if_full):
-            self._lines.append(b"")
-            self.frames.append(self._pack(b"\n".join(self._lines)))
-            self._lines, self._size = [], 0
+        if not self._lines or (if_full and self._size < _FRAME_BYTES):
+            return
+        self._lines.append(b"")  # For the last line's newline.
+        self.frames.append(self._pack(b"\n".join(self._lines)))
+        self._lines = []
+        self._size = 0
 
     def in_step(self, kind: str, data: Json, **envelope: Any) -> int:
         return self.add(kind, {"turn": self.life.turn, "step": self.life.step, **data}, **envelope)
@@ -90,7 +95,8 @@ class EventWriter:
             "shadowedTokenCount": tokens,
             **model,
         }
-        seq = self.replace(stretch, message, (start, self.add("compaction/summary", summary)))
+        summary_seq = self.add("compaction/summary", summary)
+        seq = self.replace(stretch, message, cited=(start, summary_seq))
         self.add("compaction/end", {**named, "turn": self.life.turn})
         return seq
 

@@ -22,6 +22,7 @@ from zcode_toolkit.model.conversation import (
     Call,
     Content,
     Entry,
+    Goal,
     Media,
     Message,
     Step,
@@ -36,6 +37,7 @@ from zcode_toolkit.model.names import derived_id
 from zcode_toolkit.model.report import Report
 
 _GOAL_ROUNDS = 256  # DSH's default.
+_USAGE_KEYS = ("inputTokens", "outputTokens", "cacheReadTokens", "cacheWriteTokens")  # In the order of `Usage`.
 
 
 class Attachment(NamedTuple):
@@ -55,6 +57,22 @@ class Built:
     attachments: list[Attachment] = field(default_factory=list)
 
 
+class _Asked(NamedTuple):
+    """A call as the reply in DSH's log makes it."""
+
+    call: Call
+    block: Json  # Its tool-call block, whose id, name and argument text the tool/call event must repeat exactly.
+    arguments: Json  # In the words of DSH's tool.
+
+
+@dataclass
+class _Stretch:
+    """The messages on the surface between two that stay live."""
+
+    seqs: list[int] = field(default_factory=list)
+    dead: list[Entry] = field(default_factory=list)  # The entries among them. With none, the stretch is left alone.
+
+
 def new_header(delivery: Delivery, parent: Json | None) -> Json:
     header = {
         "type": "session",
@@ -63,27 +81,38 @@ def new_header(delivery: Delivery, parent: Json | None) -> Json:
         "createdAt": delivery.source.created or delivery.entries[0].time,
         "cwd": delivery.cwd,
         "isSeeded": False,
-        "delegationDepth": parent["delegationDepth"] + 1 if parent else 0,
+        "delegationDepth": 0,
     }
-    return {**header, "parentSession": parent["id"], "origin": "subagent"} if parent else header
+    if parent:
+        header["delegationDepth"] = parent["delegationDepth"] + 1
+        header["parentSession"] = parent["id"]
+        header["origin"] = "subagent"
+    return header
 
 
 class LogBuilder:
+    """Writes a delivery's new entries after the events that `checker` has seen."""
+
     def __init__(self, delivery: Delivery, checker: Checker, plain: bool, options: Options, report: Report) -> None:
-        self._delivery, self._options, self._report = delivery, options, report
+        self._delivery = delivery
+        self._options = options
+        self._report = report
         self._out = EventWriter(checker, plain, report)
         self._attachments: list[Attachment] = []
         stored = delivery.existing.entries if delivery.existing else []
         self._call_ids = CallIds({call.id for call in calls(stored)}, report)
-        self._wanted = {entry.key: entry for entry in delivery.entries}
-        self._at = {entry.ref: self._wanted[entry.key] for entry in stored}  # The entry that each message seq holds.
+        wanted = {entry.key: entry for entry in delivery.entries}
+        self._entry_at = {entry.ref: wanted[entry.key] for entry in stored}  # By the seq of its message.
         self._order = {entry: index for index, entry in enumerate(delivery.entries)}
         self._model = {"provider": options.provider or "zcode", "model": options.model or "unknown"}
         self._children = {child.target_id: child for child in delivery.children}
-        self._ending = "completed"
+        # Whether the model still has to speak: after a prompt, a tool's result, or half a reply.
+        # A turn that is closed in this state ends as "interrupted".
+        self._reply_due = False
 
     def build(self) -> Built:
-        out, delivery = self._out, self._delivery
+        out = self._out
+        delivery = self._delivery
         if delivery.existing:
             out.recover()
         out.time = delivery.new[0].time
@@ -102,108 +131,149 @@ class LogBuilder:
             out.end_frame(if_full=True)
         self._close_turn()
         self._state()
-        live = [self._at[seq] for seq in out.life.surface if seq in self._at]
-        if live != [entry for entry in delivery.entries if entry.live]:
+        self._check_live_order()
+        records = out.checker.records
+        title, _ = mend_surrogates(str(records.title))
+        return Built(
+            header=out.checker.header,
+            frames=out.finish(),
+            last_seq=out.checker.next_seq - 1,
+            title=title,
+            inherited=records.inherited or 0,
+            attachments=self._attachments,
+        )
+
+    def _check_live_order(self) -> None:
+        """DSH must send its model exactly the delivery's live entries, in their order."""
+        sent = [self._entry_at[seq] for seq in self._out.life.surface if seq in self._entry_at]
+        if sent != [entry for entry in self._delivery.entries if entry.live]:
             raise ToolError(
                 "This compaction cannot be added to the DSH twin in order. Make a fresh twin with `sync --from`."
             )
-        checker = out.checker
-        title = mend_surrogates(str(checker.records.title))[0]
-        return Built(
-            checker.header, out.finish(), checker.next_seq - 1, title, checker.records.inherited or 0, self._attachments
-        )
 
     def _begin(self) -> None:
-        out, title = self._out, self._delivery.source.title
+        out = self._out
+        title = self._delivery.source.title
         out.write(out.checker.header)
-        out.end_frame()
+        out.end_frame()  # DSH wants the header alone in the first frame.
         if "parentSession" in out.checker.header:
             out.add("subagent/descriptor", {"version": 3, "mode": "continuable", "provider": "spawn", "label": title})
         out.add("session/title", {"title": title, "messageSeqs": [], "source": {"kind": "user"}})
 
     def _close_turn(self) -> None:
-        time, self._out.time = self._out.time, self._out.checker.last_time
-        self._out.close_turn(self._ending)
-        self._out.time, self._ending = time, "completed"
+        """A turn ends at the time of its last event, not at that of the next prompt, which may be days later."""
+        out = self._out
+        next_time = out.time
+        out.time = out.checker.last_time
+        out.close_turn("interrupted" if self._reply_due else "completed")
+        out.time = next_time
+        self._reply_due = False
 
     def _blocks(self, content: Content) -> list[Json]:
         return [text_block(item) if isinstance(item, str) else self._attachment(item) for item in content]
 
     def _attachment(self, media: Media) -> Json:
+        """The bytes decide what is an image, and of which type: DSH checks the reference against them."""
         data = media.read()
         if data is None:
             self._report.count("missing-media", media.name)
             return text_block(placeholder(media))
         reference = image_facts(data)
         if reference:
-            self._report.count("relabelled-media", times=reference["mediaType"] != media.mime)
-            reference.update({"name": file_leaf(media.name)} if media.name else {})
+            kind = "image"
+            if reference["mediaType"] != media.mime:
+                self._report.count("relabelled-media")
+            if media.name:
+                reference["name"] = file_leaf(media.name)
         else:
-            self._report.count("image-as-file", media.name, media.mime.startswith("image/"))
+            kind = "file"
+            if media.mime.startswith("image/"):
+                self._report.count("image-as-file", media.name)
             digest = hashlib.sha256(data).hexdigest()
             reference = {"attachmentId": f"sha256:{digest}", "name": file_leaf(media.name), "bytes": len(data)}
         self._attachments.append(Attachment(reference, media))
-        return {"type": "image" if "mediaType" in reference else "file", "attachment": reference}
+        return {"type": kind, "attachment": reference}
 
     def _message(self, entry: Message) -> None:
         out = self._out
-        message: Json = {"id": self._delivery.mark(entry), "role": "user", "source": {"kind": "user"}}
-        message["content"] = self._blocks(entry.content)
+        message = _user_message(self._delivery.mark(entry), self._blocks(entry.content))
         if entry.kind == SUMMARY:
             message["source"] = {"kind": "compact-checkpoint", "compactionId": derived_id("", message["id"])}
             if self._compact(entry, message):
                 return
-        elif entry.kind != PROMPT:  # One of DSH's own kinds: its upgrades have refused those of plugins.
+        elif entry.kind != PROMPT:
             message["source"] = _notice(one_line(entry_text(entry), 100))
-        if entry.opens_turn and (self._ending != "completed" or out.life.step is None):
+        # A step may be open with only the head or a reminder in it. The prompt then joins that turn.
+        turn_just_opened = out.life.step is not None and not self._reply_due
+        if entry.opens_turn and not turn_just_opened:
             self._close_turn()
         out.open_step()
-        self._at[out.add("user/message", message, surfaceOp="append")] = entry
+        seq = out.add("user/message", message, surfaceOp="append")
+        self._entry_at[seq] = entry
         if entry.opens_turn and self._delivery.batch.action != HANDOFF:  # A briefing waits for no reply.
-            self._ending = "interrupted"
+            self._reply_due = True
 
     def _compact(self, summary: Message, message: Json) -> bool:
-        """Hide every earlier entry that is not live. Returns whether the summary took the place of some."""
-        runs: list[list[int]] = [[]]
-        dead: list[list[Entry]] = [[]]
-        own, hiding = 0, False
-        for seq in self._out.life.surface:
-            entry = self._at.get(seq)
+        """Hide every earlier entry that is not live. Returns whether the summary took the place of some.
+
+        One event can replace only one unbroken stretch. So the summary replaces the stretch where it belongs in
+        reading order, and an empty message, which DSH does not send, replaces each of the others.
+        With live entries in capitals, and a summary that belongs between C and F:
+
+            before:  head  a b      C  d e      F
+            after:   head  (empty)  C  SUMMARY  F
+        """
+        stretches, own = self._stretches(summary)
+        for stretch in stretches:
+            if not stretch.dead:
+                continue
+            if stretch is own:
+                tokens = sum(map(entry_tokens, stretch.dead))
+                seq = self._out.compact(stretch.seqs, message, self._model, tokens)
+                self._entry_at[seq] = summary
+            else:
+                gap_id = self._delivery.batch.mark(f"gap{stretch.seqs[0]}")
+                empty = {"id": gap_id, "role": "user", "content": [], "source": _notice("Compacted")}
+                self._out.replace(stretch.seqs, empty)
+        return bool(own.dead)
+
+    def _stretches(self, summary: Message) -> tuple[list[_Stretch], _Stretch]:
+        """The surface, cut at the head and at each live entry; and the stretch in which the summary belongs."""
+        life = self._out.life
+        stretches = [_Stretch()]
+        own = stretches[0]
+        after_dead_entry = False
+        for seq in life.surface:
+            entry = self._entry_at.get(seq)
             if entry:
-                hiding = not entry.live
-            if seq == self._out.life.head or (entry and entry.live):
-                runs.append([])
-                dead.append([])
-                own = len(runs) - 1 if not entry or self._order[entry] < self._order[summary] else own
-            elif hiding or self._out.life.nodes[seq].role != "tool":  # DSH's runtime context goes with its neighbours.
-                runs[-1].append(seq)
-                dead[-1] += [entry] if entry else []
-        for index, run in enumerate(runs):
-            if index == own and dead[index]:
-                size = sum(map(entry_tokens, dead[index]))
-                self._at[self._out.compact(run, message, self._model, size)] = summary
-            elif dead[index]:  # A replacement must be one stretch. An empty message hides the others, and is not sent.
-                empty = {"id": self._delivery.batch.mark(f"gap{run[0]}"), "role": "user", "content": []}
-                self._out.replace(run, {**empty, "source": _notice("Compacted")})
-        return bool(dead[own])
+                after_dead_entry = not entry.live
+            if seq == life.head or (entry and entry.live):
+                stretches.append(_Stretch())
+                if not entry or self._order[entry] < self._order[summary]:
+                    own = stretches[-1]
+            elif entry:
+                stretches[-1].seqs.append(seq)
+                stretches[-1].dead.append(entry)
+            elif after_dead_entry or life.nodes[seq].role != "tool":
+                # No entry of its own: a result goes with its reply, and DSH's runtime context with its neighbours.
+                stretches[-1].seqs.append(seq)
+        return stretches, own
 
     def _step(self, step: Step) -> None:
-        out, delivery = self._out, self._delivery
+        """One reply, then each of its calls with its result."""
+        out = self._out
+        delivery = self._delivery
         content: list[Json] = []
-        made: list[tuple[Call, Json, Json]] = []
+        asked_calls: list[_Asked] = []
         for block in step.blocks:
             if isinstance(block, Call):
-                name, arguments = block.name, block.arguments
-                if delivery.source.client != DSH:
-                    name, arguments = translate(block, DSH, self._report)
-                call_id = self._call_ids.claim(block.id, step.key, len(made))
-                text = dumps(arguments) if block.raw is None else block.raw
-                content.append({"type": "tool-call", "id": call_id, "name": name or "unknown", "arguments": text})
-                made.append((block, content[-1], arguments))
+                asked = self._ask(block, step, len(asked_calls))
+                asked_calls.append(asked)
+                content.append(asked.block)
+            elif isinstance(block, str):
+                content.append(text_block(block))
             else:
-                content.append(
-                    text_block(block) if isinstance(block, str) else {"type": "reasoning", "text": block.text}
-                )
+                content.append({"type": "reasoning", "text": block.text})
         self._model = {
             "provider": self._options.provider or step.provider or "zcode",
             "model": self._options.model or step.model or "unknown",
@@ -216,79 +286,136 @@ class LogBuilder:
         }
         data: Json = {"message": message, "stream": []}
         if step.usage and delivery.keep_usage:
-            data["usage"] = dict(
-                zip(("inputTokens", "outputTokens", "cacheReadTokens", "cacheWriteTokens"), step.usage)
-            )
+            data["usage"] = dict(zip(_USAGE_KEYS, step.usage))
         out.open_step()
-        self._at[out.in_step("assistant/message", data, surfaceOp="append")] = step
-        for index, (call, asked, arguments) in enumerate(made):
-            started = out.in_step(
-                "tool/call", {"callId": asked["id"], "name": asked["name"], "arguments": asked["arguments"]}
-            )
-            out.time = max(out.time, call.time)
-            if call.child:
-                self._catalog(delivery.child_ids.get(call.child, ""))
-            self._result(call, asked, arguments, f"{delivery.batch_text}.{step.key}r{index}..", started)
+        seq = out.in_step("assistant/message", data, surfaceOp="append")
+        self._entry_at[seq] = step
+        for index, asked in enumerate(asked_calls):
+            started = self._start_call(asked)
+            self._result(asked, delivery.batch.mark(f"{step.key}r{index}"), started)
         out.close_step()
-        self._ending = "interrupted" if made or step.streaming else "completed"
+        self._reply_due = bool(asked_calls) or step.streaming
 
-    def _result(self, call: Call, asked: Json, arguments: Json, message_id: str, started: int) -> None:
+    def _ask(self, call: Call, step: Step, index: int) -> _Asked:
+        if self._delivery.source.client == DSH:
+            name, arguments = call.name, call.arguments
+        else:
+            name, arguments = translate(call, DSH, self._report)
+        block = {
+            "type": "tool-call",
+            "id": self._call_ids.claim(call.id, step.key, index),
+            "name": name or "unknown",
+            "arguments": dumps(arguments) if call.raw is None else call.raw,
+        }
+        return _Asked(call, block, arguments)
+
+    def _start_call(self, asked: _Asked) -> int:
+        """Returns the seq of the tool/call event."""
         out = self._out
-        message = result_message(message_id, asked["id"], self._blocks(call.result), call.failed or not call.answered)
-        meta = card(asked["name"], arguments, call)
-        data: Json = {"error": OUTCOME_UNKNOWN} if not call.answered else {"meta": meta} if meta else {}
-        on_screen = framed(asked["name"], meta, message["content"]) if meta else None
-        first = {**message, "content": on_screen} if on_screen else message
-        seq = out.in_step("tool/result", {"message": first, **data}, surfaceOp="append", sourceEventSeqs=[started])
-        if on_screen:
-            operation = {"op": "replace", "startSeq": seq, "endSeq": seq}
-            out.in_step("tool/result", {"message": message, **data}, surfaceOp=operation, sourceEventSeqs=[seq])
+        call, block, _ = asked
+        seq = out.in_step("tool/call", {"callId": block["id"], "name": block["name"], "arguments": block["arguments"]})
+        out.time = max(out.time, call.time)
+        # A child that is listed between a call and its result is read back as that call's subagent.
+        if call.child and call.child in self._delivery.child_ids:
+            self._catalog(self._delivery.child_ids[call.child])
+        return seq
+
+    def _result(self, asked: _Asked, message_id: str, started: int) -> None:
+        out = self._out
+        call, block, arguments = asked
+        content = self._blocks(call.result)
+        message = result_message(message_id, block["id"], content, failed=call.failed or not call.answered)
+        data: Json = {"message": message}
+        meta = card(block["name"], arguments, call)
+        if not call.answered:
+            data["error"] = OUTCOME_UNKNOWN
+        elif meta:
+            data["meta"] = meta
+        on_screen = framed(block["name"], meta, content) if meta else None
+        if not on_screen:
+            out.in_step("tool/result", data, surfaceOp="append", sourceEventSeqs=[started])
+            return
+        # The UI shows a result as it was appended, and the model gets what replaced it. So a read is appended as
+        # "<path>a.py</path>...<content>TEXT</content>", which the UI needs, and at once replaced by "TEXT".
+        for_screen = {**data, "message": {**message, "content": on_screen}}
+        seq = out.in_step("tool/result", for_screen, surfaceOp="append", sourceEventSeqs=[started])
+        operation = {"op": "replace", "startSeq": seq, "endSeq": seq}
+        out.in_step("tool/result", data, surfaceOp=operation, sourceEventSeqs=[seq])
 
     def _catalog(self, child_id: str) -> None:
+        """List a subagent's session, unless the log already does: DSH refuses a child that is listed twice."""
         child = self._children.get(child_id)
-        if child and child_id not in self._out.checker.records.children:
-            created = child.existing.created if child.existing else new_header(child, None)["createdAt"]
-            fact = {"version": 0, "childId": child_id, "childCreatedAt": created, "mode": "continuable"}
-            self._out.add("subagent/catalog", {**fact, "label": (child.existing or child.source).title})
+        if not child or child_id in self._out.checker.records.children:
+            return
+        created = child.existing.created if child.existing else new_header(child, None)["createdAt"]
+        fact = {"version": 0, "childId": child_id, "childCreatedAt": created, "mode": "continuable"}
+        self._out.add("subagent/catalog", {**fact, "label": (child.existing or child.source).title})
 
     def _state(self) -> None:
         """Written after the last turn, because the start of a turn clears DSH's todo list."""
-        out, todos = self._out, self._delivery.todos
+        delivery = self._delivery
         for child_id in self._children:
             self._catalog(child_id)
-        if todos:
-            out.add("todo/write", {"todos": [{"content": todo.content, "status": todo.status} for todo in todos]})
+        if delivery.todos:
+            todos = [{"content": todo.content, "status": todo.status} for todo in delivery.todos]
+            self._out.add("todo/write", {"todos": todos})
         self._goal()
-        if self._delivery.first_prompt:
-            prompt = {"id": self._delivery.batch.mark("first"), "role": "user", "source": {"kind": "user"}}
-            prompt_with_text = {**prompt, "content": [text_block(self._delivery.first_prompt)]}
-            out.add("agent/inbox/spliced", {"target": "next-turn", "start": 0, "inserted": [prompt_with_text]})
+        if delivery.first_prompt:  # Queued, so that DSH runs it on resume.
+            prompt = _user_message(delivery.batch.mark("first"), [text_block(delivery.first_prompt)])
+            self._out.add("agent/inbox/spliced", {"target": "next-turn", "start": 0, "inserted": [prompt]})
 
     def _goal(self) -> None:
-        """DSH replays goal changes strictly: a goal is born active, and each change is one revision."""
-        out, goal, existing = self._out, self._delivery.goal, self._delivery.existing
-        had = existing.goal if existing else None
-        if goal == had or (
-            goal and had and (goal.objective, goal.status, had.status) == (had.objective, "paused", "blocked")
-        ):
+        """DSH replays goal changes strictly: a goal is born active, and each change is one revision.
+
+        So a goal that differs is cleared and made anew. For a paused one: clear, create (revision 1), pause (2).
+        """
+        goal = self._delivery.goal
+        existing = self._delivery.existing
+        if _same_goal(goal, existing.goal if existing else None):
             return
-        change = {"kind": "goal/change", "version": 1}
-        if last := out.checker.records.goal:
-            old = object_or_empty(last["goal"])
-            cleared = {"id": old.get("id"), "revision": whole(old.get("revision")) + 1}
-            at = max(out.time, whole(last.get("updatedAt")))
-            out.add("goal/change", {**change, "operation": "clear", "cleared": cleared, "clearedAt": at})
-        if goal and goal.objective.strip():
-            state = {
-                "id": derived_id("goal-", self._delivery.batch.text()),
-                "objective": goal.objective.strip("\ufeff").strip(),
-            }
-            later = {"active": [], "complete": [("complete", "complete")]}.get(goal.status, [("pause", "paused")])
-            for revision, (operation, phase) in enumerate([("create", "active"), *later], 1):
-                snapshot = {**state, "revision": revision, "phase": phase, "maxGoalRounds": _GOAL_ROUNDS}
-                times = {"roundsStarted": 0, "createdAt": out.time, "updatedAt": out.time}
-                out.add("goal/change", {**change, "operation": operation, "goal": snapshot, **times})
+        if last_change := self._out.checker.records.goal:
+            self._clear_goal(last_change)
+        if not goal or not goal.objective.strip():
+            return
+        self._revise_goal(goal, 1, operation="create", phase="active")
+        if goal.status == "complete":
+            self._revise_goal(goal, 2, operation="complete", phase="complete")
+        elif goal.status != "active":
+            self._revise_goal(goal, 2, operation="pause", phase="paused")
+
+    def _clear_goal(self, last_change: Json) -> None:
+        old = object_or_empty(last_change["goal"])
+        cleared = {"id": old.get("id"), "revision": whole(old.get("revision")) + 1}
+        cleared_at = max(self._out.time, whole(last_change.get("updatedAt")))
+        self._change_goal("clear", cleared=cleared, clearedAt=cleared_at)
+
+    def _revise_goal(self, goal: Goal, revision: int, operation: str, phase: str) -> None:
+        snapshot = {
+            "id": derived_id("goal-", self._delivery.batch.text()),
+            "objective": goal.objective.strip("\ufeff").strip(),  # JavaScript counts U+FEFF as white space.
+            "revision": revision,
+            "phase": phase,
+            "maxGoalRounds": _GOAL_ROUNDS,
+        }
+        time = self._out.time
+        self._change_goal(operation, goal=snapshot, roundsStarted=0, createdAt=time, updatedAt=time)
+
+    def _change_goal(self, operation: str, **details: object) -> None:
+        self._out.add("goal/change", {"kind": "goal/change", "version": 1, "operation": operation, **details})
+
+
+def _same_goal(wanted: Goal | None, stored: Goal | None) -> bool:
+    """A goal that is blocked in DSH comes back from its twin as paused, which is no change."""
+    if wanted and stored and wanted.status == "paused" and stored.status == "blocked":
+        return wanted.objective == stored.objective
+    return wanted == stored
+
+
+def _user_message(message_id: str, content: list[Json]) -> Json:
+    return {"id": message_id, "role": "user", "source": {"kind": "user"}, "content": content}
 
 
 def _notice(summary: str) -> Json:
-    return {"kind": "tool-jobs", "form": "notice", "summary": mend_surrogates(summary)[0]}
+    """The source of a message that is no prompt. One of DSH's own kinds: its upgrades have refused those of plugins."""
+    summary, _ = mend_surrogates(summary)
+    return {"kind": "tool-jobs", "form": "notice", "summary": summary}

@@ -1,4 +1,4 @@
-"""Putting a session into DSH's store. `dsh_undo` takes it out again."""
+"""Putting a session into DSH's store. `zcode_toolkit.dsh.undo` takes it out again."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import zstandard
 
@@ -60,23 +61,37 @@ def backup_path(log: Path, stamp: int) -> Path:
     return log.with_name(f"{log.name}.{stamp_text(stamp)}.bak")
 
 
+class _Fingerprint(NamedTuple):
+    size: int
+    modified_ns: int
+
+
 def fingerprint(path: Path) -> tuple[int, int] | None:
+    """A value that changes whenever the file does. None if there is no file."""
     try:
         found = path.stat()
     except FileNotFoundError:
         return None
-    return found.st_size, found.st_mtime_ns
+    return _Fingerprint(found.st_size, found.st_mtime_ns)
 
 
 def whole_lines(log: Log) -> list[bytes | memoryview]:
     """A log's bytes, ready to be continued: a torn tail is cut back to its whole lines, as DSH would."""
     if log.plain:
-        return [b"".join(line + b"\n" for line in log.lines()) if log.torn or log.data[-1:] != b"\n" else log.data]
-    view, splitter, lines = memoryview(log.data), LineSplitter(), []
+        if log.torn or not log.data.endswith(b"\n"):
+            return [b"".join(line + b"\n" for line in log.lines())]
+        return [log.data]
+    view = memoryview(log.data)
+    splitter = LineSplitter()
+    rescued: list[bytes] = []  # The whole lines of a last frame that was cut short.
     with suppress(zstandard.ZstdError):
         for chunk in unpack(view[log.frames.end :]):
-            lines += splitter.feed(chunk)
-    return [view[: log.frames.end], *([packer(False)(b"\n".join([*lines, b""]))] if lines else [])]
+            rescued += splitter.feed(chunk)
+    pieces: list[bytes | memoryview] = [view[: log.frames.end]]
+    if rescued:
+        pack = packer(plain=False)
+        pieces.append(pack(b"\n".join(rescued) + b"\n"))
+    return pieces
 
 
 @dataclass
@@ -94,12 +109,11 @@ class Write:
 
 
 def require_current(session: Stored) -> None:
-    if session.header.get("version") != VERSION:
+    version = session.header.get("version")
+    if version != VERSION:
         raise ToolError(
-            f"The DSH session {session.id} is still in format v{session.header.get('version')}, and only "
-            f"v{VERSION} can be "
-            "added to. Open it once in DSH 0.2 or later, which upgrades it, or make a fresh twin with `sync "
-            "--from zcode`."
+            f"The DSH session {session.id} is still in format v{version}, and only v{VERSION} can be added to. "
+            "Open it once in DSH 0.2 or later, which upgrades it, or make a fresh twin with `sync --from zcode`."
         )
 
 
@@ -113,20 +127,33 @@ def prepare(
     if not delivery.new:
         return writes
     path = stored.path if stored else store.log_path(delivery.cwd, delivery.target_id)
-    seen, kept, checker = fingerprint(path), [], Checker(header)
+    seen = fingerprint(path)
     if stored and delivery.existing:
         require_current(stored)
         log = Log.at(path)
-        findings, checked = check_log(log)
-        faults = [found for found in findings if found.is_damage and found.code not in _TOLERATED]
-        if faults or checked is None:
-            raise ToolError(f"{log.name} is damaged ({faults[0].text()}). Run `dsh repair {stored.id}` first.")
-        if checked.next_seq != log_facts(delivery.existing).events:
-            # DSH appends a moment after it opens a session. While it holds the lock, a plain rerun would not help.
-            raise Busy(_held(path.parent)) if is_locked(path.with_name(LOCK_NAME)) else _changed(path)
-        checked.take_faults()
-        kept, checker, plain = whole_lines(log), checked, log.plain
-    return [*writes, Write(path, LogBuilder(delivery, checker, plain, options, report).build(), kept, seen)]
+        checker = _check_twin(stored, log, log_facts(delivery.existing).events)
+        kept = whole_lines(log)
+        plain = log.plain
+    else:
+        checker = Checker(header)
+        kept = []
+    built = LogBuilder(delivery, checker, plain, options, report).build()
+    return [*writes, Write(path, built, kept, seen)]
+
+
+def _check_twin(twin: Stored, log: Log, events_read: int) -> Checker:
+    """The checker at the end of a log that is sound, and still as long as when its conversation was read."""
+    findings, checker = check_log(log)
+    faults = [found for found in findings if found.is_damage and found.code not in _TOLERATED]
+    if faults or checker is None:
+        raise ToolError(f"{log.name} is damaged ({faults[0].text()}). Run `dsh repair {twin.id}` first.")
+    if checker.next_seq != events_read:
+        # DSH appends a moment after it opens a session. While it holds the lock, a plain rerun would not help.
+        if is_locked(twin.lock_path):
+            raise Busy(_held(twin.path.parent))
+        raise _changed(twin.path)
+    checker.take_faults()  # The tolerated ones must not fail the check of what we add.
+    return checker
 
 
 def _changed(path: Path) -> ToolError:
@@ -137,7 +164,7 @@ def apply(store: Store, writes: list[Write], stamp: int) -> Registry:
     """Attachments first and the main log last, so that whatever DSH can list is whole."""
     make_folder(store.sessions)
     with one_writer(store.home), ExitStack() as stack:
-        made: list[Path] = []
+        made: list[Path] = []  # Files that were not there before.
         for write in writes:
             stack.callback(remove_empty, write.path.parent, store.sessions)
             make_folder(write.path.parent)
@@ -150,12 +177,21 @@ def apply(store: Store, writes: list[Write], stamp: int) -> Registry:
             for write in writes:
                 _store_log(store, write, stamp, made)
         except BaseException:
-            if all(fingerprint(write.path) == write.seen for write in writes if write.seen or write is writes[-1]):
-                for path in reversed(made):  # No log that DSH lists refers to any of these.
+            if not _any_in_sight(writes):
+                for path in reversed(made):
                     path.unlink(missing_ok=True)
                     remove_empty(path.parent, store.home)
             raise
         return _list_in_sidebar(store, writes, stamp)
+
+
+def _any_in_sight(writes: list[Write]) -> bool:
+    """Whether a log that DSH lists may already refer to our new files.
+
+    A new subagent's log does not count: it is reached only through the main log, which is the last write.
+    """
+    listed = [write for write in writes if write.seen or write is writes[-1]]
+    return any(fingerprint(write.path) != write.seen for write in listed)
 
 
 def _store_attachments(store: Store, built: Built, made: list[Path]) -> None:
@@ -166,7 +202,8 @@ def _store_attachments(store: Store, built: Built, made: list[Path]) -> None:
             data = media.read()
             if data is None or not _matches(data, reference):
                 raise ToolError(f"The attachment {media.name} changed while it was being read. Run this again.")
-            made += [] if path.exists() else [path]
+            if not path.exists():
+                made.append(path)
             publish(path, [data])
 
 
@@ -176,10 +213,12 @@ def _matches(data: bytes | None, reference: Json) -> bool:
 
 def _store_log(store: Store, write: Write, stamp: int, made: list[Path]) -> None:
     if write.replaces:
-        made.append(backup_path(write.path, stamp))
-        publish(made[-1], file_chunks(write.path))
+        backup = backup_path(write.path, stamp)
+        made.append(backup)
+        publish(backup, file_chunks(write.path))
     forget_title(store, write.built.header["id"])
-    made += [] if write.seen else [write.path]
+    if write.seen is None:
+        made.append(write.path)
     # An append goes through a copy too. Written in place, a kill could leave half of it, which DSH would then keep.
     publish(write.path, [*write.kept, *write.built.frames])
 
@@ -188,22 +227,27 @@ def _list_in_sidebar(store: Store, writes: list[Write], stamp: int) -> Registry:
     registry = Registry(store, stamp)
     for write in writes:
         header = write.built.header
-        if not write.kept and "origin" not in header:
+        if not write.kept and "origin" not in header:  # Neither an append nor a subagent.
             registry.add(header["id"], header["cwd"])
     registry.save()
-    for built in (write.built for write in writes):
+    for write in writes:
+        built = write.built
         write_title(store, built.header, built.title, built.last_seq, built.inherited)
     return registry
 
 
 def finish_listing(store: Store, session: Stored, stamp: int) -> None:
     """List a session that a killed run had written. Its title record is written last, so its absence tells."""
-    if not store.title_cache(session.id).exists() and (session.origin or last_batch(session, MAX_SAFE_INTEGER)):
-        with one_writer(store.home):
-            registry = Registry(store, stamp)
-            if session.origin and not session.parent and os.path.isdir(session.cwd):
-                registry.add(session.id, session.cwd)
-            registry.save()
-            for member in (*store.children(session.id), session):
-                if member.origin or member is session:
-                    refresh_title(store, member.path)
+    if store.title_cache(session.id).exists():
+        return
+    if not session.origin and not last_batch(session, MAX_SAFE_INTEGER):
+        return  # We neither made it nor wrote its last message.
+    with one_writer(store.home):
+        registry = Registry(store, stamp)
+        if session.origin and not session.parent and os.path.isdir(session.cwd):
+            registry.add(session.id, session.cwd)
+        registry.save()
+        for child in store.children(session.id):
+            if child.origin:
+                refresh_title(store, child.path)
+        refresh_title(store, session.path)

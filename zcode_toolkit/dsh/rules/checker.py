@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import hashlib
+import math
 import os
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, Optional
+from typing import Any, NamedTuple, Optional
 
 from dsh_format import VERSION, Damage, Log, unpack
 from zcode_toolkit.base.errors import MISSHAPEN, TooLarge
@@ -24,6 +25,7 @@ MOST_FINDINGS = 200  # For each log. After this many, the rest adds nothing.
 ImageBytes = Callable[[Json], Optional[bytes]]
 
 _SURROGATE_ESCAPE = re.compile(rb"\\u[dD][89a-fA-F]")
+# An escaped backslash and a whole pair are matched only to be passed over. The group is a lone half.
 _HALF_IN_ARGUMENTS = re.compile(r"\\\\|\\u[dD][89abAB]..\\u[dD][c-fC-F]..|(\\u[dD][89a-fA-F]..)")
 _SENDABLE = {
     "user": ("text", "image", "file", "reasoning", "tool-call"),
@@ -33,6 +35,14 @@ _SENDABLE = {
     "developer": ("text", "tool-addition", "tool-removal"),
 }
 _HARMLESS = ("unanswered-call", "no-system-head")  # After any other fault of order, later ones are only its echo.
+_NO_IMAGE = -1
+
+
+class _IfSent(NamedTuple):
+    """A fault that counts only while its message, or one image of it, is still sent to the model."""
+
+    finding: Finding
+    image: int = _NO_IMAGE  # Among the message's images, from 0.
 
 
 def image_facts(data: bytes) -> Json | None:
@@ -58,7 +68,8 @@ class Checker:
     """Takes a log's events one at a time."""
 
     def __init__(self, header: Json, images: ImageBytes | None = None) -> None:
-        self.header, self._images = header, images
+        self.header = header
+        self._images = images
         self.findings: list[Finding] = []
         self.life = Lifecycle(header["version"])
         self.records = Records(header, self.life)
@@ -66,7 +77,7 @@ class Checker:
         self.line = 1
         self._in_order = True
         self._message_ids: set[str] = set()
-        self._if_live: list[tuple[int, Finding]] = []  # Faults of a message, or of its nth image, while it is sent.
+        self._if_sent: list[_IfSent] = []
         try:
             check_header(header)
         except Damage as damage:
@@ -75,16 +86,21 @@ class Checker:
     def _finding(self, code: str, message: str, event: Any) -> Finding:
         event = object_or_empty(event)
         seq = event.get("seq") if type(event.get("seq")) is int else None
-        tool = None
+        tool = self._tool_of(event)
+        return Finding(code, message, self.line, seq, text_or(event.get("type")) or None, tool)
+
+    def _tool_of(self, event: Json) -> str | None:
+        """The tool that an event is about. For the end of a step, that is the first one still waiting."""
+        name = None
         with suppress(*MISSHAPEN):
             data = event["data"]
-            if event["type"] == "tool/result":
-                tool = self.life.pending[data["message"]["source"]["callId"]].name
-            elif event["type"] == "step/end":
-                tool = next(iter(self.life.pending.values())).name if self.life.pending else None
-            else:
-                tool = data["name"] if event["type"] == "tool/call" else None
-        return Finding(code, message, self.line, seq, text_or(event.get("type")) or None, text_or(tool) or None)
+            if event["type"] == "tool/call":
+                name = data["name"]
+            elif event["type"] == "tool/result":
+                name = self.life.pending[data["message"]["source"]["callId"]].name
+            elif event["type"] == "step/end" and self.life.pending:
+                name = next(iter(self.life.pending.values())).name
+        return text_or(name) or None
 
     def _found(self, code: str, message: str, event: Any = None) -> None:
         if len(self.findings) < MOST_FINDINGS:
@@ -101,11 +117,12 @@ class Checker:
         version = self.header["version"]
         if version < VERSION:
             for problem in tidy_metadata(row, version):
-                self.line += 1
+                self.line += 1  # `feed` has not counted this line yet.
                 self._found("old-metadata", problem, row)
                 self.line -= 1
             row = normalise(row, self.header)
-        self.feed(row, b"\\u" in line and _SURROGATE_ESCAPE.search(line) is not None)
+        may_hold_halves = b"\\u" in line and _SURROGATE_ESCAPE.search(line) is not None
+        self.feed(row, may_hold_halves)
 
     def feed(self, event: Any, may_hold_halves: bool = False) -> None:
         self.line += 1
@@ -115,11 +132,13 @@ class Checker:
             self._found(damage.code, str(damage), event)
             self._in_order = False
             return
-        kind, seq = event["type"], event["seq"]
+        kind = event["type"]
+        seq = event["seq"]
         if seq != self.next_seq and self._in_order:
             self._found("seq-gap" if seq > self.next_seq else "seq-backwards", f"seq {self.next_seq} is due", event)
             self._in_order = False
-        self.next_seq, self.last_time = seq + 1, event["time"]
+        self.next_seq = seq + 1
+        self.last_time = event["time"]
         if kind == CHUNK and self.header["version"] < 2:
             self.next_seq = seq + span(event)
             return
@@ -138,7 +157,8 @@ class Checker:
 
     def _check_order(self, event: Json, sound: bool) -> None:
         kind = event["type"]
-        unanswered = self._finding("", "", event).tool if kind == "step/end" and self.life.pending else None
+        # Taken first, because the rule for step/end forgets the calls that were waiting.
+        unanswered = self._tool_of(event) if kind == "step/end" and self.life.pending else None
         try:
             if kind in self.life.rules:
                 self.life.rules[kind](event, event["data"])
@@ -155,7 +175,8 @@ class Checker:
                 self._found("bad-envelope", "its data lacks something that this type of event needs", event)
 
     def _check_sendable(self, event: Json, may_hold_halves: bool) -> None:
-        message, image = message_of(event), 0
+        message = message_of(event)
+        image = 0
         if event["surfaceOp"] == "append":
             if message["id"] in self._message_ids:
                 self._found("repeated-message-id", "an earlier message has the same id", event)
@@ -163,40 +184,47 @@ class Checker:
         for block in message["content"]:
             kind = block.get("type") if type(block) is dict else None
             if kind not in _SENDABLE[message["role"]]:
-                self._if_live.append((-1, self._finding("block-type", f"a {kind} block cannot be sent here", event)))
+                self._if_sent.append(_IfSent(self._finding("block-type", f"a {kind} block cannot be sent here", event)))
             elif kind == "image":
-                if fault := self._image_fault(object_or_empty(block.get("attachment"))):
-                    self._if_live.append((image, self._finding(*fault, event)))
+                if finding := self._image_fault(object_or_empty(block.get("attachment")), event):
+                    self._if_sent.append(_IfSent(finding, image))
                 image += 1
             elif may_hold_halves:
                 arguments = text_or(block.get("arguments"))
                 if SURROGATE.search(dumps(block)) or mend_argument_halves(arguments) != arguments:
                     problem = "it holds half of a surrogate pair, which providers reject"
-                    self._if_live.append((-1, self._finding("half-surrogate", problem, event)))
+                    self._if_sent.append(_IfSent(self._finding("half-surrogate", problem, event)))
 
-    def _image_fault(self, reference: Json) -> tuple[str, str] | None:
+    def _image_fault(self, reference: Json, event: Json) -> Finding | None:
         if self._images is None:
             return None
         facts = image_facts(self._images(reference) or b"")
         if facts is None or facts["attachmentId"] != reference.get("attachmentId"):
-            return "image-missing", "an image's bytes are missing or altered, which shows on a vision model"
+            problem = "an image's bytes are missing or altered, which shows on a vision model"
+            return self._finding("image-missing", problem, event)
         if any(reference.get(key) != value for key, value in facts.items()):
-            return "image-reference", "an image's type or size disagrees with its bytes, which shows on a vision model"
+            problem = "an image's type or size disagrees with its bytes, which shows on a vision model"
+            return self._finding("image-reference", problem, event)
         return None
 
     def take_faults(self) -> list[Finding]:
         """What has been found since the last call. From here on, it answers only for new events."""
-        found = self.findings + [finding for _, finding in self._if_live]
-        self.findings, self._if_live = [], []
+        found = self.findings + [fault.finding for fault in self._if_sent]
+        self.findings = []
+        self._if_sent = []
         return found
 
     def finish(self) -> list[Finding]:
         """Everything found, with what only the end of a log can show."""
-        found, life, header = list(self.findings), self.life, self.header
+        found = list(self.findings)
+        life = self.life
+        header = self.header
         if not self._in_order:
             return found
-        found += [finding for image, finding in self._if_live if life.is_sent(finding.seq or 0, image)][:MOST_FINDINGS]
-        found += [Finding(fault.code, str(fault), seq + 2, seq) for seq, fault in self.records.deferred[:MOST_FINDINGS]]
+        still_sent = [finding for finding, image in self._if_sent if life.is_sent(finding.seq or 0, image)]
+        found += still_sent[:MOST_FINDINGS]
+        for at, fault in self.records.deferred[:MOST_FINDINGS]:
+            found.append(Finding(fault.code, str(fault), line=at + 2, seq=at))  # Seq 0 is on line 2.
         if header["version"] >= 2 and bool(header.get("isSeeded")) != (self.records.inherited is not None):
             found.append(Finding("seed-marker", "isSeeded disagrees with the log's inherited end-seed marker", 1))
         if life.crossed:
@@ -218,7 +246,9 @@ class Checker:
 
 def check_log(log: Log, images: ImageBytes | None = None) -> tuple[list[Finding], Checker | None]:
     """All findings, and the state at the end of the log if it has a header."""
-    lines, checker, found = log.lines(), None, []
+    lines = log.lines()
+    checker = None
+    found = []
     try:
         first = next(lines, b"")
         try:
@@ -236,11 +266,14 @@ def check_log(log: Log, images: ImageBytes | None = None) -> tuple[list[Finding]
     except TooLarge as error:
         return [Finding("unreadable", str(error))], None
     cut_short = any(finding.code != "shared-header-frame" for finding in found)
-    found += [one for one in checker.finish() if one.code != "open-turn" or not cut_short] if checker else []
+    if checker:  # Where reading stopped early, an open turn says nothing about the log's end.
+        found += [finding for finding in checker.finish() if finding.code != "open-turn" or not cut_short]
     if log.torn:
         found.append(Finding("torn-tail", "the last write was cut short; DSH mends that on resume"))
     if log.resaved:
         found.append(Finding("resaved", "an editor added a BOM or blank lines, which `dsh repair` takes out"))
     for finding in found:
-        finding.session, finding.file = checker.header["id"] if checker else "", log.name
-    return sorted(found, key=lambda finding: (not finding.is_damage, finding.line or 1 << 62)), checker
+        finding.session = checker.header["id"] if checker else ""
+        finding.file = log.name
+    # Damage first; then by line, with what has no line last.
+    return sorted(found, key=lambda finding: (not finding.is_damage, finding.line or math.inf)), checker

@@ -52,7 +52,8 @@ class Finding:
     def text(self) -> str:
         places = {"line": self.line, "seq": self.seq, "event": self.type, "tool": self.tool}
         where = ", ".join(f"{name} {value}" for name, value in places.items() if value is not None)
-        return f"{self.code}{f' ({where})' if where else ''}: {self.message}; {EFFECT_TEXT[self.effect]}"
+        label = f"{self.code} ({where})" if where else self.code
+        return f"{label}: {self.message}; {EFFECT_TEXT[self.effect]}"
 
     def to_json(self) -> Json:
         return {**asdict(self), "effect": self.effect}

@@ -76,21 +76,27 @@ class Lifecycle:
             raise Damage("outside-step", "it does not lie in the open turn and step")
 
     def resumed(self) -> None:
-        self.compaction, self.crossed = None, False
+        self.compaction = None
+        self.crossed = False
 
     def _turn_start(self, event: Json, data: Json) -> None:
         if self.version < VERSION and self.turn is not None and self.step is None:
-            self.turn, self.next_turn = None, self.next_turn + 1  # DSH's upgrade closes a turn left open like this.
+            self._close_turn()  # DSH's upgrade closes a turn left open like this.
         if self.turn is not None or data.get("turn") != self.next_turn:
             raise Damage("turn-order", f"turn {self.next_turn} should open next, once the one before it has ended")
         self.crossed |= self.compaction is not None
-        self.turn, self.next_step = self.next_turn, 1
+        self.turn = self.next_turn
+        self.next_step = 1
 
     def _turn_end(self, event: Json, data: Json) -> None:
         if self.turn is None or data.get("turn") != self.turn or self.step is not None:
             raise Damage("turn-order", "it does not end the open turn, or a step is still open")
         self.crossed |= self.compaction is not None
-        self.turn, self.next_turn = None, self.next_turn + 1
+        self._close_turn()
+
+    def _close_turn(self) -> None:
+        self.turn = None
+        self.next_turn += 1
 
     def _step_start(self, event: Json, data: Json) -> None:
         opens = self.turn is not None and self.step is None and data.get("turn") == self.turn
@@ -100,36 +106,43 @@ class Lifecycle:
 
     def _step_end(self, event: Json, data: Json) -> None:
         self._in_step(event, data)
-        self.step, self.next_step = None, self.next_step + 1
+        self.step = None
+        self.next_step += 1
         if self.pending:
             names = ", ".join(f"{call.name} ({call_id})" for call_id, call in self.pending.items())
             self.pending = {}
             raise Damage("unanswered-call", f"the step ends with no result for {names}")
 
     def _place(self, event: Json, message: Json, calls: tuple[str, ...] = (), rest: Json | None = None) -> None:
-        seq, operation = event["seq"], event["surfaceOp"]
-        if operation == "append":
-            self.surface.append(seq)
+        if event["surfaceOp"] == "append":
+            self.surface.append(event["seq"])
         else:
-            stretch = self.surface.stretch(operation["startSeq"], operation["endSeq"])
-            need(set(source_seqs(event)).issuperset(stretch), "bad-replacement", "it does not cite all it replaces")
-            if self.head in stretch:
-                alone = event["type"] == "system/message" and len(stretch) == 1
-                need(alone, "bad-replacement", "it replaces the system head")
-                self.head = seq
-            if event["type"] == "tool/result":
-                need(len(stretch) == 1 and self.nodes[stretch[0]].role == "tool", "bad-prune", "it replaces no result")
-                same = self.version == 0 or self.nodes[stretch[0]].rest == rest  # Early v0 results have no id.
-                need(same, "bad-prune", "a pruned result differs in more than its content")
-            self.surface.replace(stretch, seq)
-            for gone in stretch:
-                del self.nodes[gone]
-        sent, images = False, 0
-        for block in message["content"] if type(message["content"]) is list else ():
-            if type(block) is dict:
-                sent = sent or block.get("text") != "" or message["role"] == "assistant"
-                images += block.get("type") == "image"
-        self.nodes[seq] = Node(message["role"], calls, sent, images, rest)
+            self._replace(event, rest)
+        sent = False
+        images = 0
+        if type(message["content"]) is list:
+            for block in message["content"]:
+                if type(block) is dict:
+                    sent = sent or block.get("text") != "" or message["role"] == "assistant"
+                    if block.get("type") == "image":
+                        images += 1
+        self.nodes[event["seq"]] = Node(message["role"], calls, sent, images, rest)
+
+    def _replace(self, event: Json, rest: Json | None) -> None:
+        operation = event["surfaceOp"]
+        stretch = self.surface.stretch(operation["startSeq"], operation["endSeq"])
+        need(set(source_seqs(event)).issuperset(stretch), "bad-replacement", "it does not cite all it replaces")
+        if self.head in stretch:
+            alone = event["type"] == "system/message" and len(stretch) == 1
+            need(alone, "bad-replacement", "it replaces the system head")
+            self.head = event["seq"]
+        if event["type"] == "tool/result":
+            need(len(stretch) == 1 and self.nodes[stretch[0]].role == "tool", "bad-prune", "it replaces no result")
+            same = self.version == 0 or self.nodes[stretch[0]].rest == rest  # Early v0 results have no id.
+            need(same, "bad-prune", "a pruned result differs in more than its content")
+        self.surface.replace(stretch, event["seq"])
+        for gone in stretch:
+            del self.nodes[gone]
 
     def _system(self, event: Json, data: Json) -> None:
         self._in_step(event, data)
@@ -189,7 +202,8 @@ class Lifecycle:
         need(self.compaction is None, "bad-compaction", "another compaction is still open")
         need(data.get("turn", 0) == self.turn, "bad-compaction", "it does not name the open turn")
         need(filled(data.get("compactionId")) or not self.version, "bad-compaction", "it has no id")
-        self.compaction, self._summarised = data, False
+        self.compaction = data
+        self._summarised = False
 
     def _compaction_summary(self, event: Json, data: Json) -> None:
         self._span(event, data)
@@ -211,7 +225,8 @@ class Lifecycle:
     def _offload(self, event: Json, data: Json) -> None:
         need(len(data) == 1 and data["targets"], "bad-offload", "it names no image")
         for target in data["targets"]:
-            node, indexes = self.nodes.get(target["seq"]), target["imageIndexes"]
+            node = self.nodes.get(target["seq"])
+            indexes = target["imageIndexes"]
             sound = len(target) == 2 and indexes and all(map(is_count, indexes)) and indexes == sorted(set(indexes))
             need(sound and node and indexes[-1] < node.images, "bad-offload", "it names an image that is not live")
             images = {(target["seq"], index) for index in indexes}
@@ -224,14 +239,16 @@ class Lifecycle:
     def parted_call(self) -> int | None:
         """The first live message at which a call and its result are not neighbours on the wire."""
         waiting: set[str] = set()
-        asker, answering = None, False
+        asker = None  # The seq of the last reply.
+        answering = False  # Something has been sent under the user's role since that reply.
         for seq in self.surface:
             node = self.nodes[seq]
             if node.role == "assistant" and node.sent:
                 if waiting and answering:
                     return asker
                 waiting.update(node.calls)
-                asker, answering = seq, False
+                asker = seq
+                answering = False
             elif node.role == "tool":
                 if node.calls[0] not in waiting:
                     return seq
@@ -243,9 +260,15 @@ class Lifecycle:
 
 
 def _is_not_started(event: Json) -> bool:
-    error, message = object_or_empty(event["data"].get("error")), event["data"]["message"]
+    """Whether a result is DSH's own stand-in for a call that never started: the only one that needs no tool/call."""
+    error = object_or_empty(event["data"].get("error"))
+    message = event["data"]["message"]
     named = re.fullmatch(rf"(forked|interrupted)-tool-result-{re.escape(message['toolCallId'])}-(\d+)", message["id"])
     if not named or (error.get("name"), error.get("code")) != ("ToolNotStartedError", "TOOL_NOT_STARTED"):
         return False
-    exact = message["content"] == [{"type": "text", "text": NOT_STARTED_TEXT}]
-    return "sourceEventSeqs" not in event and (int(named[2]) == event["seq"] if named[1] == "forked" else exact)
+    if "sourceEventSeqs" in event:
+        return False
+    cause, seq = named.groups()
+    if cause == "forked":
+        return bool(int(seq) == event["seq"])
+    return bool(message["content"] == [{"type": "text", "text": NOT_STARTED_TEXT}])

@@ -91,17 +91,24 @@ class Records:
                 self.deferred.append((event["seq"], Damage("delivery-marker", "it names another session")))
 
     def _splice(self, event: Json, data: Json) -> None:
-        queue, start, removed = self._inbox.get(data["target"]), data["start"], data.get("removedCount")
-        removed = 0 if removed is None else removed
+        queue = self._inbox.get(data["target"])
+        start = data["start"]
+        removed = data.get("removedCount")
+        if removed is None:
+            removed = 0
         if queue is None or not (is_count(start) and is_count(removed) and start + removed <= len(queue)):
             raise Damage("bad-inbox", "the splice does not fit the queue")
-        queue[start : start + removed] = added = [message.get("id") for message in data["inserted"]]
-        waiting = self._inbox["next-turn"] + self._inbox["next-step"] if added else []
-        need(len(set(waiting)) == len(waiting), "bad-inbox", "a message is queued twice")
+        added = [message.get("id") for message in data["inserted"]]
+        queue[start : start + removed] = added
+        if added:
+            waiting = self._inbox["next-turn"] + self._inbox["next-step"]
+            need(len(set(waiting)) == len(waiting), "bad-inbox", "a message is queued twice")
 
     def _catalog(self, event: Json, data: Json) -> None:
-        label = data.get("label", None if data.get("mode") == "continuable" else "")
-        sound = data.get("mode") in _CATALOG_MODES.get(data.get("version", -1), ()) and type(label) is str
+        known_mode = data.get("mode") in _CATALOG_MODES.get(data.get("version", -1), ())
+        # Only a child that can be continued must have a label.
+        label_fits = type(data["label"]) is str if "label" in data else data.get("mode") != "continuable"
+        sound = known_mode and label_fits
         if not (sound and type(data.get("childId")) is str and is_count(data.get("childCreatedAt"))):
             self.deferred.append((event["seq"], Damage("child-catalog", "it is not a catalog entry that DSH knows")))
         elif data["childId"] in self.children:
@@ -116,23 +123,23 @@ class Records:
         self.cwd = data.get("cwd")
 
     def _retry(self, event: Json, data: Json) -> None:
-        life, place = self._life, repr([data.get(key) for key in ("turn", "step", "provider", "policyKey")])
-        here = (data["turn"], data["step"], data["provider"]) == (
-            life.turn,
-            life.step or life.next_step - 1,
-            self._provider,
-        )
+        """The retries of one request form a chain: they share a retryId, and count from 1."""
+        life = self._life
+        place = repr([data.get(key) for key in ("turn", "step", "provider", "policyKey")])
+        step = life.step or life.next_step - 1  # The open step, else the last one.
+        here = (data["turn"], data["step"], data["provider"]) == (life.turn, step, self._provider)
         need(here and filled(data["retryId"]), "bad-retry", "it does not match the open step and its provider")
         before = self._chains.get(place, {"retry": 0, "retryId": data["retryId"]})
         follows = data["retry"] == before["retry"] + 1 and data["retryId"] == before["retryId"]
         need(follows and (data["retryId"], data["retry"]) not in self._retries, "bad-retry", "it is out of sequence")
-        self._chains[place] = self._retries[data["retryId"], data["retry"]] = data
+        self._chains[place] = data
+        self._retries[data["retryId"], data["retry"]] = data
 
     def _retry_started(self, event: Json, data: Json) -> None:
         planned = self._retries.get((data["retryId"], data["retry"])) or {}
         same = planned and (planned["turn"], planned["step"]) == (data["turn"], data["step"])
         need(same, "bad-retry", "no such retry is scheduled")
-        self._retries[data["retryId"], data["retry"]] = None
+        self._retries[data["retryId"], data["retry"]] = None  # It cannot start twice.
 
     def _command_run(self, event: Json, data: Json) -> None:
         fresh = filled(data["commandId"]) and data["commandId"] not in self._commands
@@ -148,7 +155,8 @@ class Records:
     def _dispatch_start(self, event: Json, data: Json) -> None:
         self._life.in_turn(event, data)
         need(filled(data["subCallId"]) and data["subCallId"] not in self._dispatches, "bad-dispatch", "its id repeats")
-        root, parent = data["rootCallId"], data["parentCallId"]
+        root = data["rootCallId"]
+        parent = data["parentCallId"]
         nested = self._dispatches.get(parent, {}).get("rootCallId") == root
         need(parent == root or nested, "bad-dispatch", "its parent belongs to another call")
         self._dispatches[data["subCallId"]] = data
@@ -158,4 +166,5 @@ class Records:
         start = self._dispatches.get(data["subCallId"], {})
         same = all(start.get(key) == data.get(key) for key in ("rootCallId", "parentCallId", "name", "arguments"))
         need("subCallId" in start and same, "bad-dispatch", "it does not match exactly one start")
+        # It cannot end twice, but a nested call may still name it as its parent.
         self._dispatches[data["subCallId"]] = {"rootCallId": data["rootCallId"]}

@@ -91,7 +91,7 @@ def check_envelope(event: Any) -> None:
         raise Damage("bad-envelope", "seq is not a whole number")
     if type(event.get("time")) is not int or abs(event["time"]) > MAX_SAFE_INTEGER:
         raise Damage("bad-envelope", "time is not a whole number")
-    if len(event) > 4:
+    if len(event) > 4:  # It has more than type, seq, time and data.
         if not _ENVELOPE_KEYS.issuperset(event):
             raise Damage("bad-envelope", f"unexpected key: {', '.join(sorted(event.keys() - _ENVELOPE_KEYS))}")
         if event.get("ignorable", True) is not True:
@@ -99,16 +99,20 @@ def check_envelope(event: Any) -> None:
 
 
 def source_seqs(event: Json) -> Iterator[int]:
-    """`sourceEventSeqs` with its inclusive pairs spelled out. Check the event first."""
+    """`sourceEventSeqs` with its inclusive pairs spelled out: [1, [4, 6]] is 1, 4, 5, 6. Check the event first."""
     for item in event.get("sourceEventSeqs", ()):
-        yield from range(item[0], item[1] + 1) if type(item) is list else (item,)
+        if type(item) is list:
+            yield from range(item[0], item[1] + 1)
+        else:
+            yield item
 
 
 def _check_sources(event: Json) -> None:
-    cited, seq = event["sourceEventSeqs"], event["seq"]
+    cited = event["sourceEventSeqs"]
+    seq = event["seq"]
     need(type(cited) is list and cited, "source-seqs", "sourceEventSeqs is empty, or not a list")
     if len(cited) == 1 and type(cited[0]) is int and 0 <= cited[0] < seq:
-        return
+        return  # The common case, a result that cites its call, at little cost.
     pairs = [item if type(item) is list else [item, item] for item in cited]
     sound = all(len(pair) == 2 and all(map(is_count, pair)) and pair[0] <= pair[1] < seq for pair in pairs)
     need(sound, "source-seqs", "sourceEventSeqs names something other than earlier events")
@@ -133,12 +137,18 @@ def check_event(event: Json) -> None:
         _DATA_RULES[kind](event)
 
 
+def _is_replacement(operation: Any) -> bool:
+    if type(operation) is not dict or len(operation) != 3 or operation.get("op") != "replace":
+        return False
+    return is_count(operation.get("startSeq")) and is_count(operation.get("endSeq"))
+
+
 def _check_surface_event(event: Json) -> None:
-    kind, data, operation = event["type"], event["data"], event.get("surfaceOp")
+    kind = event["type"]
+    data = event["data"]
+    operation = event.get("surfaceOp")
     if operation != "append":
-        sound = type(operation) is dict and len(operation) == 3 and operation.get("op") == "replace"
-        ends = sound and is_count(event["surfaceOp"].get("startSeq")) and is_count(event["surfaceOp"].get("endSeq"))
-        need(ends, "surface-op", "surfaceOp is missing or malformed")
+        need(_is_replacement(operation), "surface-op", "surfaceOp is missing or malformed")
     if "sourceEventSeqs" in event:
         need(kind != "assistant/message", "source-seqs", "an assistant message may not have sourceEventSeqs")
         _check_sources(event)

@@ -66,10 +66,7 @@ def _tidy(kind: str, data: Json, version: int) -> Iterator[str]:
         data.update(version=3, mode=data.get("mode", "continuable"))
     if kind in _DATA_MEMBERS:
         yield from _only(data, _DATA_MEMBERS[kind])
-    messages = data[QUEUES[kind]] if kind in QUEUES else [data] if kind == "user/message" else []
-    if kind in ("assistant/message", "tool/result"):
-        messages = [data["message"]]
-    for message in messages:
+    for message in _messages(kind, data):
         yield from _only(message, _MESSAGE_MEMBERS)
         source = message["source"]
         if type(source["kind"]) is str and source["kind"] not in _SOURCE_KINDS.split():
@@ -77,6 +74,14 @@ def _tidy(kind: str, data: Json, version: int) -> Iterator[str]:
             message["source"] = {"kind": "plugin", "plugin": source["kind"]}
         elif source["kind"] in _SOURCE_MEMBERS:
             yield from _only(source, _SOURCE_MEMBERS[source["kind"]])
+
+
+def _messages(kind: str, data: Json) -> Any:
+    if kind in QUEUES:
+        return data[QUEUES[kind]]
+    if kind in ("assistant/message", "tool/result"):
+        return [data["message"]]
+    return [data] if kind == "user/message" else []
 
 
 def _only(value: Json, members: str) -> Iterator[str]:

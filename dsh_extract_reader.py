@@ -31,6 +31,17 @@ _MOST_BYTES = 64 * MIB  # Of an archive's index, and of the reader's files: they
 _PATIENCE = 300
 
 
+_ASAR_MAGIC = b"\4\0\0\0"
+
+
+class _Packed(NamedTuple):
+    """A file in an archive."""
+
+    name: str  # From the folder of the scope, such as "dsh-session/package.json".
+    offset: int
+    size: int
+
+
 class Reader(NamedTuple):
     archive: Path
     packages: dict[str, dict[str, tuple[int, int]]]  # Offset and size of each file, by package.
@@ -48,7 +59,8 @@ class Reader(NamedTuple):
             return f"from {self.archive.name}"
 
 
-def _asar_files(data: mmap.mmap) -> Iterator[tuple[str, int, int]]:
+def _asar_files(data: mmap.mmap) -> Iterator[_Packed]:
+    """An asar is four 32-bit numbers, a JSON index of folders, and then the files' bytes."""
     _, header, _, length = struct.unpack_from("<4I", data)
     if length > _MOST_BYTES:
         raise ValueError("its index is too large")
@@ -61,10 +73,11 @@ def _asar_files(data: mmap.mmap) -> Iterator[tuple[str, int, int]]:
             if "files" in entry:
                 waiting.append((f"{prefix}{name}/", entry))
             elif "offset" in entry:
-                yield prefix + name, 8 + header + int(entry["offset"]), int(entry["size"])
+                yield _Packed(prefix + name, 8 + header + int(entry["offset"]), int(entry["size"]))
 
 
-def _runtime_files(data: mmap.mmap) -> Iterator[tuple[str, int, int]]:
+def _runtime_files(data: mmap.mmap) -> Iterator[_Packed]:
+    """The runtime is one program that holds an archive and its JSON manifest, each after a label and a length."""
     manifest = data.rfind(b"__pkg_manifest__") + len(b"__pkg_manifest__")
     (length,) = struct.unpack_from("<Q", data, manifest)
     offsets = loads(data[manifest + 8 : manifest + 8 + min(length, _MOST_BYTES)].decode())["offsets"]
@@ -73,14 +86,15 @@ def _runtime_files(data: mmap.mmap) -> Iterator[tuple[str, int, int]]:
     prefix = prefix[: -len("dsh-session/package.json")]
     for name, (offset, size) in offsets.items():
         if name.startswith(prefix):
-            yield name[len(prefix) :], start + int(offset), int(size)
+            yield _Packed(name[len(prefix) :], start + int(offset), int(size))
 
 
 def open_reader(archive: Path) -> Reader:
     packages: dict[str, dict[str, tuple[int, int]]] = {}
     try:
         with archive.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-            for name, offset, size in (_asar_files if data[:4] == b"\4\0\0\0" else _runtime_files)(data):
+            files = _asar_files(data) if data[:4] == _ASAR_MAGIC else _runtime_files(data)
+            for name, offset, size in files:
                 package, _, inner = name.partition("/")
                 sound = all(map(_NAME.fullmatch, name.split("/"))) and 0 <= offset <= offset + size <= len(data)
                 if sound and inner.endswith((".js", ".mjs", ".cjs", ".json")) and "node_modules" not in inner:
@@ -100,10 +114,10 @@ def _candidates() -> Iterator[Path]:
     for folder in (Path("/Applications"), Path.home() / "Applications"):
         yield folder / "DeepSeek Harness.app" / "Contents" / "Resources" / "app.asar"
     spec = importlib.util.find_spec("deepseek_harness_runtime")
-    for location in (spec and spec.submodule_search_locations) or ():
-        yield from sorted(
-            Path(location).glob("runtime/deepseek-harness-sdk-runtime-*"), key=lambda path: -path.stat().st_size
-        )
+    if spec and spec.submodule_search_locations:
+        for location in spec.submodule_search_locations:
+            programs = Path(location).glob("runtime/deepseek-harness-sdk-runtime-*")
+            yield from sorted(programs, key=lambda path: path.stat().st_size, reverse=True)
 
 
 def find_reader(asar: str | None = None) -> Reader:
@@ -111,23 +125,25 @@ def find_reader(asar: str | None = None) -> Reader:
     if archive is None:
         raise ToolError(
             "DSH's own reader was not found: no DSH desktop is in its usual place, and "
-            "deepseek-harness-runtime-bin is not "
-            "installed. Pass --asar PATH, or `pip install --pre deepseek-harness-runtime-bin`."
+            "deepseek-harness-runtime-bin is not installed. "
+            "Pass --asar PATH, or `pip install --pre deepseek-harness-runtime-bin`."
         )
     return open_reader(archive)
 
 
 def _extract(reader: Reader, folder: Path) -> None:
     """The two packages that we call, and whatever they import."""
-    needed, total = list(_WANTED), 0
-    for package in needed:
+    needed = list(_WANTED)
+    total = 0
+    for package in needed:  # The list grows as it is walked.
         for name, (_, size) in reader.packages.get(package, {}).items():
             total += size
             if total > _MOST_BYTES:
                 raise ToolError(
                     f"{shown(reader.archive)} holds far more than DSH's reader. Point --asar at DSH's own app.asar."
                 )
-            path, data = folder / "node_modules" / _SCOPE / package / name, reader.read(package, name)
+            path = folder / "node_modules" / _SCOPE / package / name
+            data = reader.read(package, name)
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(data)
             needed += sorted({found.decode() for found in _IMPORT.findall(data)} - set(needed))
@@ -137,7 +153,8 @@ def replay(reader: Reader, logs: Sequence[Log]) -> list[Json]:
     """For each log, `ok` with the model's `messages`, or the `error` in DSH's words."""
     node = require_node(NODE_NEEDED, "--harness-check")
     with tempfile.TemporaryDirectory() as scratch:
-        folder, unread = long_path(scratch), {}
+        folder = long_path(scratch)
+        unread: dict[int, Json] = {}  # Our own verdicts, on the logs that could not be handed over whole.
         _extract(reader, folder)
         shutil.copyfile(Path(__file__).with_name("dsh_check.mjs"), folder / "check.mjs")
         for index, log in enumerate(logs):  # Node 20 has no zstd.

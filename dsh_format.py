@@ -24,9 +24,16 @@ _LOG_NAME = re.compile(r"session(?:\.v([1-9][0-9]{0,8}))?\.jsonl(\.zstd)?")
 _CHUNK = MIB // 4
 _UNMEASURED = 128 * MIB
 
+# The flags byte that follows a frame's magic number, and the kinds of block (RFC 8878).
+_SINGLE_SEGMENT = 0x20
+_UNUSED_FLAGS = 0x18
+_HAS_CHECKSUM = 0x04
+_REPEATED_BYTE_BLOCK = 1
+_RESERVED_BLOCK = 3
+
 
 class Damage(ToolError):
-    """A log breaks a rule. `code` is one of those in `dsh_findings`."""
+    """A log breaks a rule. `code` is one of those in `zcode_toolkit.dsh.rules.findings`."""
 
     def __init__(self, code: str, message: str) -> None:
         super().__init__(message)
@@ -55,7 +62,9 @@ def project_folder(cwd: str | None) -> str:
 
 
 def log_name(version: int = VERSION, plain: bool = False) -> str:
-    return f"session{f'.v{version}' if version else ''}.jsonl{'' if plain else '.zstd'}"
+    """Such as `session.v4.jsonl.zstd`. Version 0 has no number: `session.jsonl.zstd`."""
+    stem = f"session.v{version}" if version else "session"
+    return f"{stem}.jsonl" if plain else f"{stem}.jsonl.zstd"
 
 
 def name_version(name: str) -> int | None:
@@ -89,33 +98,48 @@ class Frames(NamedTuple):
         return self.ends[-1] if self.ends else 0
 
 
+def _header_size(flags: int) -> int:
+    """The bytes of a frame before its first block."""
+    dictionary_id = (0, 1, 2, 4)[flags & 3]
+    content_size = (0, 2, 4, 8)[flags >> 6]
+    if flags & _SINGLE_SEGMENT:  # It has no window descriptor, and always gives its content's size.
+        return len(MAGIC) + 1 + dictionary_id + max(content_size, 1)
+    return len(MAGIC) + 2 + dictionary_id + content_size
+
+
+_HEADER_SIZES = [_header_size(flags) for flags in range(256)]
+
+
 def find_frames(data: bytes) -> Frames:
     """Walk the frame and block headers, decoding nothing. Stops at the first bytes that are not a frame."""
     ends: list[int] = []
-    at, size = 0, len(data)
+    at = 0
+    size = len(data)
     while at < size:
         if not data.startswith(MAGIC, at):
-            return Frames(ends, size - at < 4)
+            return Frames(ends, torn=size - at < len(MAGIC))
         try:
             flags = data[at + 4]
-            if flags & 0x18:
-                return Frames(ends, False)
-            single = flags >> 5 & 1
-            at += 6 - single + (0, 1, 2, 4)[flags & 3] + (single, 2, 4, 8)[flags >> 6]
-            last = 0
-            while not last:
+            if flags & _UNUSED_FLAGS:
+                return Frames(ends, torn=False)
+            at += _HEADER_SIZES[flags]
+            while True:
+                # A block's header has three bytes. From the lowest bit: 1 for "is the last", 2 of kind, 21 of size.
                 block = data[at] | data[at + 1] << 8 | data[at + 2] << 16
-                last, kind = block & 1, block >> 1 & 3
-                if kind == 3:
-                    return Frames(ends, False)
-                at += 4 if kind == 1 else 3 + (block >> 3)
+                kind = block >> 1 & 3
+                if kind == _RESERVED_BLOCK:
+                    return Frames(ends, torn=False)
+                at += 4 if kind == _REPEATED_BYTE_BLOCK else 3 + (block >> 3)
+                if block & 1:
+                    break
         except IndexError:
-            return Frames(ends, True)
-        at += flags & 4
+            return Frames(ends, torn=True)
+        if flags & _HAS_CHECKSUM:
+            at += 4
         if at > size:
-            return Frames(ends, True)
+            return Frames(ends, torn=True)
         ends.append(at)
-    return Frames(ends, False)
+    return Frames(ends, torn=False)
 
 
 def _chunks(stream: Any) -> Iterator[bytes]:
@@ -160,9 +184,8 @@ def check_tail(data: bytes, frames: Frames, offset: int = 0) -> None:
             if ends and any(unpack(data[at : at + ends[0]])):
                 raise Damage(
                     "corrupt-frame",
-                    f"the frame at byte {start + offset} is corrupt, and whole frames follow it. Do not open it "
-                    "in DSH, "
-                    "which would take this for a torn tail and cut them off",
+                    f"the frame at byte {start + offset} is corrupt, and whole frames follow it. "
+                    "Do not open it in DSH, which would take this for a torn tail and cut them off",
                 )
 
 
@@ -190,7 +213,9 @@ class Log:
     def __init__(self, name: str, size: int, open_bytes: Callable[[], IO[bytes]]) -> None:
         if size > MAX_LOG:
             raise TooLarge(name, size_text(MAX_LOG))
-        self.name, self.size, self._open = name, size, open_bytes
+        self.name = name
+        self.size = size
+        self._open = open_bytes
         with open_bytes() as file:
             self.plain = file.read(4) != MAGIC and not name.endswith(".zstd")
         self.torn = False  # These two are known once `lines` has ended.
@@ -227,10 +252,12 @@ class Log:
             for start in range(0, self.size, _CHUNK):
                 chunk = file.read(min(_CHUNK, self.size - start))
                 if not start and chunk.startswith(codecs.BOM_UTF8):
-                    self.resaved, chunk = True, chunk[3:]
+                    self.resaved = True
+                    chunk = chunk.removeprefix(codecs.BOM_UTF8)
                 lines = splitter.feed(chunk)
                 filled = list(filter(None, map(bytes.strip, lines)))
-                self.resaved |= len(filled) < len(lines)
+                if len(filled) < len(lines):
+                    self.resaved = True
                 yield from filled
         if last := bytes(splitter.rest).strip():
             try:
@@ -241,7 +268,8 @@ class Log:
                 yield last
 
     def _framed_lines(self) -> Iterator[bytes]:
-        view, splitter = memoryview(self.data), LineSplitter()
+        view = memoryview(self.data)
+        splitter = LineSplitter()
         chunks = self._checked_chunks()
         for chunk in _within_limit(chunks, self._checked_chunks, self.name):
             yield from splitter.feed(chunk)
@@ -259,7 +287,9 @@ class Log:
 
     def _checked_chunks(self) -> Iterator[bytes]:
         """Decode runs of frames at full speed, yielding nothing of a small frame until its checksum has passed."""
-        view, decoder, run = memoryview(self.data), zstandard.ZstdDecompressor(), [0]
+        view = memoryview(self.data)
+        decoder = zstandard.ZstdDecompressor()
+        run = [0]  # Where the run starts, then where each of its frames ends.
         for end in self.frames.ends:
             run.append(end)
             if end - run[0] < _CHUNK // 4 and end != self.frames.end:
@@ -320,7 +350,9 @@ def last_records(path: Path) -> Iterator[Json]:
     decoder = zstandard.ZstdDecompressor()
     with path.open("rb") as file:
         framed = file.read(4) == MAGIC
-        seam, end, window = MAGIC if framed else b"\n", file.seek(0, 2), 1 << 14
+        seam = MAGIC if framed else b"\n"
+        end = file.seek(0, io.SEEK_END)  # What lies before this is still to be read.
+        window = 1 << 14
         while end and window <= 4 * MAX_LINE:
             start = max(0, end - window)
             file.seek(start)
@@ -344,5 +376,6 @@ def last_records(path: Path) -> Iterator[Json]:
                         yield record
             if not start:
                 return
-            window *= 4 if stop == len(data) else 1
+            if stop == len(data):  # Nothing whole began in this window.
+                window *= 4
             end = start + stop

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from copy import deepcopy
 from dataclasses import dataclass
 from itertools import groupby
-from typing import Any
+from typing import Any, NamedTuple
 
 import zstandard
 
@@ -28,6 +28,7 @@ _CITING = {
     "session-log-deepseek/delivery-accepted": ("throughSeq",),
 }
 _STAND_IN_ID = re.compile(r"((?:forked|interrupted)-tool-result-.*-)(\d+)", re.S)
+_ROWS_PER_NEW_FRAME = 200
 
 
 @dataclass(eq=False)
@@ -37,13 +38,21 @@ class Row:
     unit: int  # The run of frames that it came from.
 
 
+class _Unit(NamedTuple):
+    """The shortest run of frames that ends with a line."""
+
+    start: int
+    end: int
+    lines: int
+
+
 class Draft:
     def __init__(self, log: Log) -> None:
         self.log = log
         self.rows: list[Row] = []
         self.fixes: Counter[str] = Counter()
         self.broken: Damage | None = None  # Damage to the frames that ends what can be read.
-        self._units: list[tuple[int, int, int]] = []  # Start, end and number of lines.
+        self._units: dict[int, _Unit] = {}  # Those whose bytes may be written back as they are, by number.
         self.header: Json | None = None
         try:
             for line in log.lines():
@@ -65,23 +74,33 @@ class Draft:
         except ValueError:
             return None
 
+    def _find_units(self) -> Iterator[_Unit]:
+        if self.log.plain or self.broken:
+            return
+        view = memoryview(self.log.data)
+        decoder = zstandard.ZstdDecompressor()
+        unit_start = 0
+        lines = 0
+        for start, end in zip([0, *self.log.frames.ends], self.log.frames.ends):
+            ends_with_line = False
+            for chunk in unpack(view[start:end], decoder):
+                lines += chunk.count(b"\n")
+                ends_with_line = chunk.endswith(b"\n")
+            if ends_with_line:
+                yield _Unit(unit_start, end, lines)
+                unit_start = end
+                lines = 0
+
     def _assign_units(self) -> None:
-        """A unit is the shortest run of frames that ends with a line. Rows past the last one are framed anew."""
-        if not (self.log.plain or self.broken):
-            view, decoder, start, lines = memoryview(self.log.data), zstandard.ZstdDecompressor(), 0, 0
-            for first, end in zip([0, *self.log.frames.ends], self.log.frames.ends):
-                last = b"\n" if first == start else b""
-                for chunk in unpack(view[first:end], decoder):
-                    lines, last = lines + chunk.count(b"\n"), chunk[-1:]
-                if last == b"\n" and lines:
-                    self._units.append((start, end, lines))
-                    start, lines = end, 0
-        numbers = (number for number, (_, _, lines) in enumerate(self._units) for _ in range(lines))
+        """Rows past the last unit get numbers that no unit has, and so are framed anew."""
+        units = list(self._find_units())
+        numbers = (number for number, unit in enumerate(units) for _ in range(unit.lines))
         for index, row in enumerate(self.rows):
-            row.unit = next(numbers, len(self._units) + index // 200)
-        if self._units and self._units[0][1:] != (self.log.frames.ends[0], 1):
+            row.unit = next(numbers, len(units) + index // _ROWS_PER_NEW_FRAME)
+        self._units = dict(enumerate(units))
+        if units and units[0] != _Unit(start=0, end=self.log.frames.ends[0], lines=1):
             self.fixes["shared-header-frame"] += 1
-            self._units[0] = (0, 0, -1)
+            del self._units[0]
 
     def events(self, *kinds: str) -> Iterator[tuple[Row, Json]]:
         """The rows after the header that have a type and an object as data, with that data."""
@@ -93,19 +112,23 @@ class Draft:
 
     def changed(self, row: Row, code: str = "") -> None:
         row.line = None
-        self.fixes.update([code] if code else [])
+        if code:
+            self.fixes[code] += 1
 
     def encode(self, plain: bool) -> bytes:
-        pack, pieces = packer(plain), []
-        for unit, group in groupby(self.rows, key=lambda row: row.unit):
+        pack = packer(plain)
+        pieces = []
+        for number, group in groupby(self.rows, key=lambda row: row.unit):
             rows = list(group)
-            start, end, count = self._units[unit] if unit < len(self._units) else (0, 0, -1)
-            if not plain and count == len(rows) and all(row.line is not None for row in rows):
-                pieces.append(self.log.data[start:end])
+            unit = self._units.get(number)
+            if not plain and unit and unit.lines == len(rows) and all(row.line is not None for row in rows):
+                pieces.append(self.log.data[unit.start : unit.end])
                 continue
             lines = [encode_line(row.value) if row.line is None else row.line + b"\n" for row in rows]
-            alone = 1 if rows[0] is self.rows[0] else 0
-            pieces += [pack(b"".join(part)) for part in (lines[:alone], lines[alone:]) if part]
+            if rows[0] is self.rows[0]:  # The header has a frame to itself.
+                pieces.append(pack(lines.pop(0)))
+            if lines:
+                pieces.append(pack(b"".join(lines)))
         return b"".join(pieces)
 
 
@@ -124,7 +147,8 @@ def renumber(draft: Draft, rows: list[Row]) -> bool:
         return False
     for row, event in zip(rows[1:], moved):
         if event is not row.value:
-            row.value, row.line = event, None
+            row.value = event
+            row.line = None
     draft.rows = rows
     return True
 
@@ -136,9 +160,11 @@ def _follow(value: Any, places: dict[int, int]) -> Any:
 
 
 def _moved(old: Json, seq: int, places: dict[int, int]) -> Json:
+    """A copy of an event at a new seq, citing the new seqs of others. `places` maps old seqs to new."""
     kind = old["type"]
     event = {"type": kind, "seq": seq, **{key: deepcopy(value) for key, value in old.items() if key != "seq"}}
-    data, known = event["data"], _CITING.get(kind, ())
+    data = event["data"]
+    known = _CITING.get(kind, ())
     if kind not in KNOWN_TYPES or any(re.search("Seqs?$", key) and key not in known for key in data):
         raise ValueError("it may cite a seq in a way that is not understood")
     for key in data.keys() & set(known):
@@ -147,8 +173,12 @@ def _moved(old: Json, seq: int, places: dict[int, int]) -> Json:
         event["sourceEventSeqs"] = [places[cited] for cited in source_seqs(old)]
     if type(event.get("surfaceOp")) is dict:
         event["surfaceOp"].update({key: places[event["surfaceOp"][key]] for key in ("startSeq", "endSeq")})
-    for target in data["targets"] if kind == "image/offload" else ():
-        target["seq"] = places[target["seq"]]
+    if kind == "image/offload":
+        for target in data["targets"]:
+            target["seq"] = places[target["seq"]]
+    # A stand-in's id ends in a seq, as in "interrupted-tool-result-call_1-42". A new one takes its own.
     if kind == "tool/result" and (named := _STAND_IN_ID.fullmatch(data["message"]["id"])):
-        data["message"]["id"] = f"{named[1]}{places.get(int(named[2]), named[2]) if 'seq' in old else seq}"
+        prefix, old_seq = named.groups()
+        new_seq = places.get(int(old_seq), old_seq) if "seq" in old else seq
+        data["message"]["id"] = f"{prefix}{new_seq}"
     return event

@@ -73,7 +73,8 @@ def normalise(row: Any, header: Json) -> Any:
 
 
 def _normalise_data(event: Json, header: Json) -> None:
-    kind, data = event["type"], event["data"]
+    kind = event["type"]
+    data = event["data"]
     early_id = f"legacy-message:{header['id']}:{event['seq']}"  # The id that DSH's upgrade gives it.
     if kind == "user/message":
         message = data.get("message", data)

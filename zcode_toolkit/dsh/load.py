@@ -24,7 +24,9 @@ def load(source: Source, salvage: bool = False, children: bool = True, above: tu
         conversation.address = [shown(source.path or conversation.id)]
     if conversation.id in above:
         raise ToolError(f"{conversation.id} is its own ancestor.")
-    for child in source.children(conversation.id) if children else ():
+    if not children:
+        return conversation
+    for child in source.children(conversation.id):
         try:
             if len(above) >= MAX_CHILD_DEPTH:
                 raise ToolError(f"It is nested more than {MAX_CHILD_DEPTH} deep.")
@@ -56,24 +58,28 @@ def _read_damaged(log: Log, source: Source, salvage: bool, damage: Damage) -> Co
         raise ToolError(f"Cannot read {log.name}: {damage}. Check that this is a DSH session log.")
     mend_for_reading(draft)
     rows = [row.value for row in draft.rows]
-    stop, good = draft.broken, len(rows)
+    stop = draft.broken  # The damage that ends what can be read.
+    good = len(rows)  # How many rows precede it, the header included.
     reader, events = start_reading(rows, source.attachment)
     for number, event in enumerate(events, 1):
         try:
             reader.feed([event])
         except Damage as error:
-            stop, good = damage if event is None else error, number
+            stop = damage if event is None else error  # For a line that is not JSON, the first reading said it best.
+            good = number
             break
     if stop and not salvage:
         raise ToolError(
-            f"{log.name} is damaged beyond lossless repair: {stop}. `dsh2zcode convert --salvage` moves what precedes "
-            "the damage, and `dsh scan-file` lists it all."
+            f"{log.name} is damaged beyond lossless repair: {stop}. "
+            "`dsh2zcode convert --salvage` moves what precedes the damage, and `dsh scan-file` lists it all."
         )
     reader, events = start_reading(rows[:good], source.attachment)
     reader.feed(events)
-    conversation, end = reader.finish(), reader.facts.events
+    conversation = reader.finish()
+    end = reader.facts.events
     conversation.changes += [(end, "repaired")] * sum(draft.fixes.values())
     if stop:
+        # Rows behind a bad frame were never read, but the seq in the log's last frame tells how many there are.
         last = next(last_records(source.path), {}) if source.path and not log.plain else {}
         lost = max(1, len(rows) - good, whole(last.get("seq")) + 1 - end)
         conversation.changes += [(end, "salvage-lost")] * min(lost, log.size)

@@ -18,7 +18,7 @@ from zcode_toolkit.model.marks import Batch, own_batch
 
 def stored_tip(session: Stored) -> Tip | None:
     """Where a session ends, from its last frames alone."""
-    tail: list[Json] = []
+    tail: list[Json] = []  # Newest first: the results seen so far, then the message that is tried as the tip.
     with suppress(OSError, ToolError, *MISSHAPEN):
         header = read_header(session.header)
         for row in last_records(session.path):
@@ -27,13 +27,13 @@ def stored_tip(session: Stored) -> Tip | None:
             if event.get("type") not in ROLES or (replaces and event["type"] != "user/message"):
                 continue
             tail.append(event)
-            if event["type"] == "tool/result":
+            if event["type"] == "tool/result":  # It can be read only together with its reply.
                 continue
             reader = Reader(header, lambda _: None)
             reader.feed({**item, "seq": seq, "surfaceOp": "append"} for seq, item in enumerate(reversed(tail)))
             if found := tip(reader.finish().entries):
                 return found
-            tail.pop()
+            tail.pop()  # No conversation, such as DSH's runtime context.
     return None
 
 
@@ -51,16 +51,16 @@ def last_batch(session: Stored, since: int) -> Batch | None:
 def event_text(log: Log, seq: int) -> str | int:
     """Any event as text, or the seq of the result that it is a pruned copy of."""
     with suppress(Damage, *MISSHAPEN):
-        for event in start_reading(log.records(), lambda _: None)[1]:
-            if event["seq"] == seq:
-                if (
-                    event["type"] == "tool/result"
-                    and event["surfaceOp"] != "append"
-                    and event["surfaceOp"]["startSeq"] < seq
-                ):
-                    return int(event["surfaceOp"]["startSeq"])
-                blocks = message_of(event)["content"] if event["type"] in ROLES else []
-                return "\n".join(text_or(block.get("text")) for block in blocks) or dumps(event)
+        _, events = start_reading(log.records(), lambda _: None)
+        for event in events:
+            if event["seq"] != seq:
+                continue
+            if event["type"] == "tool/result" and event["surfaceOp"] != "append":
+                original = event["surfaceOp"]["startSeq"]
+                if original < seq:
+                    return int(original)
+            blocks = message_of(event)["content"] if event["type"] in ROLES else []
+            return "\n".join(text_or(block.get("text")) for block in blocks) or dumps(event)
     return ""
 
 

@@ -11,7 +11,7 @@ from zcode_toolkit.base.errors import MISSHAPEN
 from zcode_toolkit.base.jsonio import SURROGATE, Json, dumps, loads, object_or_empty
 from zcode_toolkit.dsh.draft import Draft, Row, renumber
 from zcode_toolkit.dsh.legacy import normalise, plugin_kind, span
-from zcode_toolkit.dsh.messages import STAND_IN_CODES, head_message, stand_in
+from zcode_toolkit.dsh.messages import STAND_IN_CODES, head_message, stand_in, text_block
 from zcode_toolkit.dsh.rules.checker import ImageBytes, image_facts, mend_argument_halves
 from zcode_toolkit.dsh.rules.shapes import KNOWN_TYPES, QUEUES, ROLES, filled, message_of
 from zcode_toolkit.dsh.rules.upgrade import tidy_metadata
@@ -21,10 +21,16 @@ STAND_IN_TEXT = (
     "[Stand-in added by zcode-tool's repair. No result was recorded for this call, so its outcome is unknown.]"
 )
 _ON_OPENING = ("permission/preset", "sandbox/mode", "approval/policy")
+_LONGEST_RECOVERY = 100  # Events. A run this long is taken for real work.
 
 
 def _version(draft: Draft) -> int:
     return int((draft.header or {})["version"])
+
+
+def _new_id(draft: Draft, purpose: str) -> str:
+    session_id = (draft.header or {})["id"]
+    return derived_id("", f"{session_id} {purpose}")
 
 
 def _made_by_recovery(event: Json, before: list[Row]) -> bool:
@@ -42,35 +48,54 @@ def _made_by_recovery(event: Json, before: list[Row]) -> bool:
     return kind == "step/end" or (kind == "session/end-seed" and not data)
 
 
+def _is_stale_recovery(rivals: list[Row], kept: list[Row]) -> bool:
+    """Whether these rows are all DSH's recovery, and hold an event that is sure to be."""
+    return (
+        len(rivals) < _LONGEST_RECOVERY
+        and all(_made_by_recovery(rival.value, kept) for rival in rivals)
+        and any(rival.value["type"] in ("session/end-seed", "turn/end", "tool/result") for rival in rivals)
+    )
+
+
 def _drop_doubles(draft: Draft) -> None:
+    """Where a seq comes again, drop an exact repeat, or the side that only recovery wrote.
+
+    Of `7 tool/call, 8 stand-in, 9 step/end, 8 real result`, the stand-in and its step/end go.
+    """
     kept: list[Row] = []
-    place: dict[int, int] = {}
+    place: dict[int, int] = {}  # The index in `kept`, by seq.
     due = 0
     for row in draft.rows[1:]:
         with suppress(*MISSHAPEN):
             event = normalise(row.value, draft.header or {}) if _version(draft) < VERSION else row.value
             seq = event["seq"]
             if seq < due and seq in place:
-                rivals = kept[place[seq] : place[seq] + 100]
-                stale = len(rivals) < 100 and all(_made_by_recovery(rival.value, kept) for rival in rivals)
-                stale = stale and any(
-                    rival.value["type"] in ("session/end-seed", "turn/end", "tool/result") for rival in rivals
-                )
+                rivals = kept[place[seq] : place[seq] + _LONGEST_RECOVERY]
+                stale = _is_stale_recovery(rivals, kept)
                 if rivals[0].value == row.value or (not stale and _made_by_recovery(event, kept)):
                     draft.fixes["seq-backwards"] += 1
                     continue
                 if stale:
                     draft.fixes["seq-backwards"] += len(rivals)
                     del kept[place[seq] :]
-            place[seq], due = len(kept), seq + span(event)
+            due = seq + span(event)
+            place[seq] = len(kept)
         kept.append(row)
     draft.rows[1:] = kept
+
+
+def _messages_in(event: Json) -> Any:
+    kind = event["type"]
+    if kind in QUEUES:
+        return event["data"][QUEUES[kind]]
+    return [message_of(event)] if kind in ROLES else []
 
 
 def _mend_fields(draft: Draft) -> None:
     version = _version(draft)
     for row, data in draft.events():
-        event, kind = row.value, row.value["type"]
+        event = row.value
+        kind = event["type"]
         for _ in tidy_metadata(event, version):
             draft.changed(row, "old-metadata")
         # One with a surfaceOp may be conversation, and marking it would hide that.
@@ -81,25 +106,27 @@ def _mend_fields(draft: Draft) -> None:
             data["stream"] = []
             draft.changed(row, "no-stream")
         with suppress(*MISSHAPEN):
-            for message in data[QUEUES[kind]] if kind in QUEUES else [message_of(event)] if kind in ROLES else []:
+            for message in _messages_in(event):
                 source = message["source"]
                 if version == VERSION and source["kind"] == "plugin" and filled(source["plugin"]):
                     source["kind"] = plugin_kind(source.pop("plugin"), message["role"])
                     draft.changed(row, "plugin-source")
         with suppress(*MISSHAPEN):
             if kind == "tool/result":
-                _mend_result(draft, row, data["message"] if version == VERSION else data["message"]["content"][0])
+                # Before v4, a result's content is inside a wrapper block.
+                holder = data["message"] if version == VERSION else data["message"]["content"][0]
+                _mend_result(draft, row, holder)
 
 
 def _mend_result(draft: Draft, row: Row, holder: Json) -> None:
     content = holder.get("content")
     if content is None:
         holder["content"] = []
-    elif type(content) is str or type(content) is dict:
-        is_block = type(content) is dict and content.get("type") in ("text", "image", "file")
-        holder["content"] = [
-            content if is_block else {"type": "text", "text": content if type(content) is str else dumps(content)}
-        ]
+    elif type(content) is str:
+        holder["content"] = [text_block(content)]
+    elif type(content) is dict:
+        is_block = content.get("type") in ("text", "image", "file")
+        holder["content"] = [content if is_block else text_block(dumps(content))]
     else:
         return  # Nothing says what a number or a boolean stood for.
     draft.changed(row, "result-content")
@@ -114,32 +141,35 @@ def _mend_message_ids(draft: Draft) -> None:
                 continue  # A pruned copy shares its original's id; the earliest v0 messages had none.
             if not filled(message.get("id")) or message["id"] in seen:
                 code = "repeated-message-id" if filled(message.get("id")) else "message-id"
-                message["id"] = derived_id("", f"{(draft.header or {})['id']} message {row.value['seq']}")
+                message["id"] = _new_id(draft, f"message {row.value['seq']}")
                 draft.changed(row, code)
             seen.add(message["id"])
 
 
 def _name_result(message: Json, call_id: str) -> None:
     message["source"]["callId"] = call_id
-    (message if message["role"] == "tool" else message["content"][0])["toolCallId"] = call_id
+    holder = message if message["role"] == "tool" else message["content"][0]
+    holder["toolCallId"] = call_id
 
 
 def _mend_call_ids(draft: Draft) -> None:
-    step: list[Row] = []
-    for row, _ in [
-        *draft.events("assistant/message", "tool/call", "tool/result", "step/end"),
-        (Row({"type": "step/end"}, None, 0), {}),
-    ]:
+    steps: list[list[Row]] = [[]]
+    for row, _ in draft.events("assistant/message", "tool/call", "tool/result", "step/end"):
         if row.value["type"] == "step/end":
-            with suppress(*MISSHAPEN):
-                _rename_calls(draft, step)
-            step = []
+            steps.append([])
         elif row.value.get("surfaceOp", "append") == "append":
-            step.append(row)
+            steps[-1].append(row)
+    for step in steps:
+        with suppress(*MISSHAPEN):
+            _rename_calls(draft, step)
 
 
 def _rename_calls(draft: Draft, step: list[Row]) -> None:
-    """Only where it is certain which result answers which call: it cites the call, or no other was running."""
+    """Give new ids to a step's calls whose ids are empty or repeated.
+
+    Only where it is certain which result answers which call: it cites the call, or no other was running.
+    Any doubt raises one of MISSHAPEN before anything has been changed.
+    """
     replies = [row for row in step if row.value["type"] == "assistant/message"]
     blocks = [block for row in replies for block in message_of(row.value)["content"] if block["type"] == "tool-call"]
     counts = Counter(block.get("id") or "" for block in blocks)
@@ -148,7 +178,7 @@ def _rename_calls(draft: Draft, step: list[Row]) -> None:
         return
     doubtful = {block.get("id") or "" for block in unstarted}
     names = {id(block): f"call_mended_{replies[0].value['seq']}_{index}" for index, block in enumerate(unstarted)}
-    running: dict[int, str] = {}
+    running: dict[int, str] = {}  # The new id of each call that has started and has no result yet, by seq.
     renamed: list[tuple[Row, str]] = []
     for row in step[1:]:
         data = row.value["data"]
@@ -157,8 +187,8 @@ def _rename_calls(draft: Draft, step: list[Row]) -> None:
             running[row.value["seq"]] = names[id(unstarted.pop(at))]
             renamed.append((row, running[row.value["seq"]]))
         elif row.value["type"] == "tool/result" and (data["message"]["source"].get("callId") or "") in doubtful:
-            (call,) = row.value.get("sourceEventSeqs") or running
-            renamed.append((row, running.pop(call)))
+            (started,) = row.value.get("sourceEventSeqs") or running
+            renamed.append((row, running.pop(started)))
     for block in blocks:
         block["id"] = names.get(id(block), block.get("id"))
     draft.changed(replies[0], "call-id")
@@ -175,7 +205,10 @@ def _follow_originals(draft: Draft) -> None:
     results: dict[int, Row] = {}
     for row, data in draft.events("tool/result"):
         with suppress(*MISSHAPEN):
-            results[row.value["seq"]], operation = row, row.value["surfaceOp"]
+            operation = row.value["surfaceOp"]
+            results[row.value["seq"]] = row
+            if operation == "append":
+                continue
             original = results[operation.get("startSeq", operation.get("start"))]
             if original.line is None:
                 data["message"]["id"] = original.value["data"]["message"]["id"]
@@ -184,33 +217,50 @@ def _follow_originals(draft: Draft) -> None:
 
 
 def _blocks(message: Json) -> list[Any]:
-    return [
-        inner
-        for block in message["content"]
-        for inner in (block["content"] if block["type"] == "tool-result" else [block])
-    ]
+    """A message's blocks, out of the wrapper that results had before v4."""
+    blocks: list[Any] = []
+    for block in message["content"]:
+        if block["type"] == "tool-result":
+            blocks.extend(block["content"])
+        else:
+            blocks.append(block)
+    return blocks
+
+
+def _mend_halves(block: Json) -> bool:
+    """Put U+FFFD for each half of a surrogate pair. Returns whether there was any."""
+    mended = loads(SURROGATE.sub("\ufffd", dumps(block)))
+    if type(mended.get("arguments")) is str:
+        mended["arguments"] = mend_argument_halves(mended["arguments"])
+    if mended == block:
+        return False
+    block.update(mended)
+    return True
+
+
+def _mend_image(block: Json, images: ImageBytes) -> bool:
+    """Correct the type and size in an image's reference, if its bytes are intact. Returns whether they were wrong."""
+    reference = block["attachment"]
+    facts = image_facts(images(reference) or b"")
+    if not facts or facts["attachmentId"] != reference["attachmentId"] or facts.items() <= reference.items():
+        return False
+    reference.update(facts)
+    return True
 
 
 def _mend_content(draft: Draft, images: ImageBytes | None) -> None:
     for row, data in draft.events(*ROLES, "tool/call"):
         with suppress(*MISSHAPEN):
             # In blocks only: a result's `meta` never reaches the model, and a prune must find it unchanged.
-            for block in [data] if row.value["type"] == "tool/call" else _blocks(message_of(row.value)):
-                mended = loads(SURROGATE.sub("\ufffd", dumps(block)))
-                if type(mended.get("arguments")) is str:
-                    mended["arguments"] = mend_argument_halves(mended["arguments"])
-                if mended != block:
-                    block.update(mended)
-                    draft.changed(row, "half-surrogate" if block is not data else "")
-                facts = (
-                    image_facts(images(block["attachment"]) or b"") if images and block.get("type") == "image" else None
-                )
-                if (
-                    facts
-                    and facts["attachmentId"] == block["attachment"]["attachmentId"]
-                    and not facts.items() <= block["attachment"].items()
-                ):
-                    block["attachment"].update(facts)
+            is_call = row.value["type"] == "tool/call"
+            blocks = [data] if is_call else _blocks(message_of(row.value))
+            for block in blocks:
+                if _mend_halves(block):
+                    if is_call:  # It repeats its reply's arguments, which were counted there.
+                        draft.changed(row)
+                    else:
+                        draft.changed(row, "half-surrogate")
+                if images and block.get("type") == "image" and _mend_image(block, images):
                     draft.changed(row, "image-reference")
 
 
@@ -218,29 +268,42 @@ def _new_row(beside: Row, kind: str, data: Json, **envelope: Any) -> Row:
     return Row({"type": kind, "time": beside.value["time"], "data": data, **envelope}, None, beside.unit)
 
 
+def _first_row(draft: Draft, *kinds: str) -> Row | None:
+    return next((row for row, _ in draft.events(*kinds)), None)
+
+
 def _insert_head(draft: Draft) -> None:
-    """The head must be the first message, and lie in a step; so the first step may have to open earlier."""
-    first = next(draft.events(*ROLES), None)
-    if first is None or first[0].value["type"] == "system/message":
+    """The head must be the first message, and lie in a step; so the first step may have to open earlier.
+
+    `turn/start, prompt, step/start` becomes `turn/start, step/start, head, prompt`.
+    """
+    first_message = _first_row(draft, *ROLES)
+    turn = _first_row(draft, "turn/start")
+    if first_message is None or turn is None or first_message.value["type"] == "system/message":
         return
-    rows, turn = list(draft.rows), next(draft.events("turn/start"))[0]
-    step = next(draft.events("step/start", "turn/end"), (turn, {}))[0]
+    rows = list(draft.rows)
     place = {"turn": 1, "step": 1}
-    message = head_message(derived_id("", f"{(draft.header or {})['id']} head"))
-    opening = [step, _new_row(first[0], "system/message", {**place, "message": message}, surfaceOp="append")]
-    if step.value["type"] != "step/start":
-        opening = [_new_row(turn, "step/start", place), opening[1], _new_row(turn, "step/end", place)]
-    at = min(rows.index(first[0]), rows.index(step) + (step is turn))
-    opening = [turn, *opening] if rows.index(turn) >= at else opening
+    message = head_message(_new_id(draft, "head"))
+    head = _new_row(first_message, "system/message", {**place, "message": message}, surfaceOp="append")
+    step_or_end = _first_row(draft, "step/start", "turn/end")
+    if step_or_end and step_or_end.value["type"] == "step/start":
+        opening = [step_or_end, head]
+    else:  # The first turn has no step, so the head gets one of its own.
+        opening = [_new_row(turn, "step/start", place), head, _new_row(turn, "step/end", place)]
+    latest = rows.index(step_or_end) if step_or_end else rows.index(turn) + 1
+    at = min(rows.index(first_message), latest)
+    if rows.index(turn) >= at:  # The turn has to open earlier too.
+        opening.insert(0, turn)
     for row in opening:
         row.unit = rows[min(at, len(rows) - 1)].unit
-    if renumber(draft, [*rows[:at], *opening, *(row for row in rows[at:] if row not in opening)]):
+    rest = [row for row in rows[at:] if row not in opening]
+    if renumber(draft, rows[:at] + opening + rest):
         draft.fixes["no-system-head"] += 1
 
 
 def _insert_stand_ins(draft: Draft) -> None:
-    added: dict[Row, list[Row]] = {}
-    waiting: dict[str, int | None] = {}
+    added: dict[Row, list[Row]] = {}  # The results to put before each step/end.
+    waiting: dict[str, int | None] = {}  # The seq of each unanswered call's tool/call, if it has one.
     for row, data in draft.events("assistant/message", "tool/call", "tool/result", "step/end"):
         kind = row.value["type"]
         if kind == "assistant/message":
@@ -274,6 +337,8 @@ def mend(draft: Draft, images: ImageBytes | None, stand_ins: bool) -> None:
     mend_for_reading(draft)
     _mend_content(draft, images)
     if _version(draft) == VERSION:
-        for insert in (_insert_head, _insert_stand_ins)[: 1 + stand_ins]:
-            with suppress(StopIteration, *MISSHAPEN):
-                insert(draft)
+        with suppress(*MISSHAPEN):
+            _insert_head(draft)
+        if stand_ins:
+            with suppress(*MISSHAPEN):
+                _insert_stand_ins(draft)

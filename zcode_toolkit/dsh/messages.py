@@ -47,10 +47,15 @@ def head_message(message_id: str) -> Json:
 
 def stand_in(call_id: str, started: int | None, seq: int, text: str = UNKNOWN_OUTCOME) -> tuple[Json, Json]:
     """The data and the envelope of a result for a call that has none, in the form that DSH's own recovery uses."""
-    block = text_block(NOT_STARTED_TEXT if started is None else text)
-    message = result_message(f"interrupted-tool-result-{call_id}-{seq}", call_id, [block], True)
-    data = {"message": message, "error": _NOT_STARTED if started is None else OUTCOME_UNKNOWN}
-    return data, {"surfaceOp": "append", **({} if started is None else {"sourceEventSeqs": [started]})}
+    envelope: Json = {"surfaceOp": "append"}
+    if started is None:
+        text = NOT_STARTED_TEXT
+        error = _NOT_STARTED
+    else:
+        error = OUTCOME_UNKNOWN
+        envelope["sourceEventSeqs"] = [started]
+    message = result_message(f"interrupted-tool-result-{call_id}-{seq}", call_id, [text_block(text)], failed=True)
+    return {"message": message, "error": error}, envelope
 
 
 def card(name: str, arguments: Json, call: Call) -> Json | None:
@@ -63,12 +68,22 @@ def card(name: str, arguments: Json, call: Call) -> Json | None:
     if name == "read_image":
         return {"path": path}
     if name == "read" and len(call.result) == 1 and isinstance(call.result[0], str):
-        found = _NUMBERED.findall(call.result[0])
-        first = int(found[0][0]) if found else 0
-        if first and int(found[-1][0]) == first + len(found) - 1:
-            lines = [{"number": number, "text": line[1]} for number, line in enumerate(found, first)]
-            return {"path": path, "offset": first, "lines": lines, "totalLines": first + len(lines) - 1}
+        return _read_card(path, call.result[0])
     return None
+
+
+def _read_card(path: str, text: str) -> Json | None:
+    """Only for text whose line numbers run on from the first to the last, such as "7: a" and "8: b"."""
+    numbered = _NUMBERED.findall(text)
+    if not numbered:
+        return None
+    numbers, texts = zip(*numbered)
+    first = int(numbers[0])
+    last = int(numbers[-1])
+    if first == 0 or last != first + len(numbers) - 1:
+        return None
+    lines = [{"number": number, "text": line} for number, line in enumerate(texts, first)]
+    return {"path": path, "offset": first, "lines": lines, "totalLines": last}
 
 
 def framed(name: str, meta: Json, content: list[Json]) -> list[Json] | None:

@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import groupby
-from typing import Any
+from typing import Any, NamedTuple
 
 from dsh_format import Damage
 from zcode_live import Surface
@@ -46,12 +46,19 @@ from zcode_toolkit.model.marks import REMINDER as REMINDER_FLAG
 from zcode_toolkit.model.marks import digest, own_batch, parse_mark
 
 # What DSH tells its model about itself. The other client adds its own, and these would contradict it.
-_RUNTIME_KINDS = frozenset(
-    [
-        *("runtime-context", "agent-instructions", "skill-catalog", "time-context", "tmux-context", "tool-registry"),
-        *("model-selection", "plan-mode", "working-directory", "user-approval", "repeat-tool-reminder"),
-    ]
-)
+_RUNTIME_KINDS = {
+    "runtime-context",
+    "agent-instructions",
+    "skill-catalog",
+    "time-context",
+    "tmux-context",
+    "tool-registry",
+    "model-selection",
+    "plan-mode",
+    "working-directory",
+    "user-approval",
+    "repeat-tool-reminder",
+}
 _TODO_STATES = ("pending", "in_progress", "completed")
 
 
@@ -81,6 +88,26 @@ class _Offloaded(_Image):
     """It becomes text only at the end, since later offloads still count it."""
 
 
+class _Place(NamedTuple):
+    """Where a replacement stands in reading order: a summary at seq 20 of seqs 3 to 9 has (9, 20), so precedes 10."""
+
+    after: int
+    seq: int
+
+
+class _Child(NamedTuple):
+    id: str
+    label: str
+    waiting: list[Call]  # The calls that had no result yet when it was listed. One of them started it.
+
+    def caller(self) -> Call | None:
+        """The call whose result names it; else a free one that has its label; else any free one."""
+        named = [call for call in self.waiting if self.id in content_text(call.result)]
+        free = [call for call in self.waiting if not call.child]
+        labelled = [call for call in free if call.arguments.get("description") == self.label]
+        return next(iter(named or labelled or free), None)
+
+
 class Reader:
     """Takes events in the shape of v4. It forgives what does not put the conversation in doubt."""
 
@@ -94,14 +121,16 @@ class Reader:
         self._types: dict[int, str] = {}
         self._entries: dict[int, Entry] = {}
         self._results: dict[int, Call] = {}
-        self._places: dict[int, tuple[int, int]] = {}  # Where a replacement stands in reading order.
+        self._places: dict[int, _Place] = {}
         self._keys: dict[str, int] = {}
         self._waiting: dict[str, list[Call]] = {}
         self._inbox: dict[str, list[Any]] = {"next-turn": [], "next-step": []}
-        self._children: list[tuple[str, str, list[Call]]] = []
-        self._cwd = self._label = ""
-        self._spliced = 0
-        self._new_turn, self._offloads = True, False
+        self._children: list[_Child] = []
+        self._cwd = ""  # Where calls run now, if not in the session's directory.
+        self._label = ""
+        self._last_queued_seq = 0
+        self._new_turn = True  # The next message that is no reminder opens a turn.
+        self._has_offloads = False
         self._handlers: dict[str, Callable[[Json, Json], object]] = {
             "turn/start": self._turn_start,
             "turn/end": self._turn_end,
@@ -126,7 +155,8 @@ class Reader:
         }
 
     def feed(self, events: Iterable[Any]) -> None:
-        handlers, facts = self._handlers, self.facts
+        handlers = self._handlers
+        facts = self.facts
         for event in events:
             try:
                 kind = event["type"]
@@ -149,7 +179,8 @@ class Reader:
         self.conversation.changes.append((event["seq"], code))
 
     def _turn_start(self, event: Json, data: Json) -> None:
-        self._new_turn = self.conversation.turn_open = True
+        self._new_turn = True
+        self.conversation.turn_open = True
 
     def _turn_end(self, event: Json, data: Json) -> None:
         self._waiting = {}
@@ -169,7 +200,9 @@ class Reader:
             return []
         stretch = self.surface.stretch(operation["startSeq"], operation["endSeq"])
         self.surface.replace(stretch, seq)
-        self._places[seq] = (self._places.get(stretch[-1], (stretch[-1], 0))[0], seq)
+        last = stretch[-1]
+        after = self._places[last].after if last in self._places else last
+        self._places[seq] = _Place(after, seq)
         return stretch
 
     def _add(self, entry: Entry, message: Json) -> None:
@@ -190,13 +223,7 @@ class Reader:
                 if string(block["text"]):
                     content.append(block["text"])
             elif kind == "image" or kind == "file":
-                reference = block["attachment"]
-                name = text_or(reference.get("name"))
-                mime = reference.get("mediaType") if kind == "image" else mimetypes.types_map.get(_suffix(name))
-                default = "image/png" if kind == "image" else "application/octet-stream"
-                made = _Offloaded if block.get("offloaded") else _Image if kind == "image" else Media
-                content.append(made(text_or(mime, default), name, partial(self._attachment, reference)))
-                self._offloads |= made is _Offloaded
+                content.append(self._media(block))
             elif kind == "tool-result":
                 content += self._content(event, block["content"])
             else:
@@ -204,26 +231,47 @@ class Reader:
                 content.append(f"[A block of type {string(kind)} was here]")
         return content
 
+    def _media(self, block: Json) -> Media:
+        reference = block["attachment"]
+        name = text_or(reference.get("name"))
+        read = partial(self._attachment, reference)
+        is_image = block["type"] == "image"
+        if is_image:
+            mime = text_or(reference.get("mediaType"), "image/png")
+        else:
+            mime = text_or(mimetypes.types_map.get(_suffix(name)), "application/octet-stream")
+        if block.get("offloaded"):
+            self._has_offloads = True
+            return _Offloaded(mime, name, read)
+        return _Image(mime, name, read) if is_image else Media(mime, name, read)
+
     def _user(self, event: Json, data: Json) -> None:
-        source, content = object_or_empty(data.get("source")), self._content(event, data["content"])
-        kind = text_or(source.get("plugin") if source.get("kind") == "plugin" else source.get("kind")).removeprefix(
-            "plugin:"
-        )
+        source = object_or_empty(data.get("source"))
+        content = self._content(event, data["content"])
+        kind = source.get("plugin") if source.get("kind") == "plugin" else source.get("kind")
+        kind = text_or(kind).removeprefix("plugin:")
         replaced = self._place(event, data)
         if kind in _RUNTIME_KINDS:
-            return self._changed(event, "runtime-context")
+            self._changed(event, "runtime-context")
+            return
         if not content:
-            return None if replaced else self._changed(event, "blank")
+            if not replaced:  # An empty replacement only hides messages, and is no loss.
+                self._changed(event, "blank")
+            return
         entry = Message("", whole(event.get("time")), event["seq"], content=content)
         self._add(entry, data)
         if replaced or kind in ("compact-checkpoint", "compact"):
             entry.kind = SUMMARY
             self.facts.compactions.append({"seq": entry.ref, "shadowed": replaced})
+            return
+        is_reminder = entry.mark and REMINDER_FLAG in entry.mark.flags
+        if source.get("kind") == "user":
+            entry.kind = PROMPT
         else:
-            passive = entry.mark and REMINDER_FLAG in entry.mark.flags
-            entry.kind = PROMPT if source.get("kind") == "user" else REMINDER if passive else NOTE
-            entry.opens_turn, self._new_turn = self._new_turn and not passive, self._new_turn and bool(passive)
-        return None
+            entry.kind = REMINDER if is_reminder else NOTE
+        if not is_reminder:
+            entry.opens_turn = self._new_turn
+            self._new_turn = False
 
     def _assistant(self, event: Json, data: Json) -> None:
         message = data["message"]
@@ -235,7 +283,9 @@ class Reader:
             if kind == "tool-call":
                 arguments, raw = tool_arguments(block["arguments"])
                 call = Call(text_or(block.get("id")), string(block["name"]), arguments, raw, [NOT_STARTED_TEXT], True)
-                call.time, call.ref, call.cwd = step.time, step.ref, self._cwd
+                call.time = step.time
+                call.ref = step.ref
+                call.cwd = self._cwd
                 step.blocks.append(call)
                 self._waiting.setdefault(call.id, []).append(call)
             elif kind == "text" or kind == "reasoning":
@@ -245,7 +295,8 @@ class Reader:
                 self._changed(event, "unknown-block")
                 step.blocks.append(f"[A block of type {string(kind)} was here]")
         source = object_or_empty(message.get("source"))
-        step.provider, step.model = text_or(source.get("provider")), text_or(source.get("model"))
+        step.provider = text_or(source.get("provider"))
+        step.model = text_or(source.get("model"))
         if type(usage := data.get("usage")) is dict:
             keys = ("inputTokens", "outputTokens", "cacheReadTokens", "cacheWriteTokens")
             step.usage = Usage(*[whole(usage.get(key)) for key in keys])
@@ -257,8 +308,8 @@ class Reader:
             self._changed(event, "blank")
 
     def _call(self, event: Json, data: Json) -> None:
-        for call in self._waiting.get(text_or(data.get("callId")), ())[:1]:
-            call.result = [UNKNOWN_OUTCOME]
+        if waiting := self._waiting.get(text_or(data.get("callId"))):
+            waiting[0].result = [UNKNOWN_OUTCOME]
 
     def _result(self, event: Json, data: Json) -> None:
         message = data["message"]
@@ -268,14 +319,17 @@ class Reader:
             if not waiting:
                 raise Damage("orphan-result", f"the result at seq {event['seq']} answers no call")
             call = waiting.pop(0)
-            call.failed, call.time, call.ref = message.get("isError") is True, whole(event.get("time")), event["seq"]
+            call.failed = message.get("isError") is True
+            call.time = whole(event.get("time"))
+            call.ref = event["seq"]
             call.answered = "error" not in data or object_or_empty(data["error"]).get("code") not in STAND_IN_CODES
             self._place(event, data)
         else:
             call = self._results[event["surfaceOp"]["startSeq"]]
             self._place(event, data)
             if event["seq"] != call.ref + 1 or not parse_mark(message.get("id")):  # Else see `messages.framed`.
-                call.unpruned = call.result if call.unpruned is None else call.unpruned
+                if call.unpruned is None:
+                    call.unpruned = call.result
                 self.facts.prunes += 1
         call.result = content
         self._results[event["seq"]] = call
@@ -283,19 +337,25 @@ class Reader:
     def _offload(self, event: Json, data: Json) -> None:
         for target in data["targets"]:
             owner = self._results.get(target["seq"]) or self._entries.get(target["seq"])
-            content = owner.result if isinstance(owner, Call) else owner.content if isinstance(owner, Message) else []
+            content = _content_of(owner)
             images = [at for at, item in enumerate(content) if isinstance(item, _Image)]
-            for index in target["imageIndexes"] if content else ():
-                content[images[index]], self._offloads = _Offloaded("", "", bytes), True
+            if not content:
+                continue
+            for index in target["imageIndexes"]:
+                content[images[index]] = _Offloaded("", "", bytes)
+                self._has_offloads = True
 
     def _name_offloads(self, entry: Entry) -> None:
-        for content in [entry.content] if isinstance(entry, Message) else [call.result for call in calls([entry])]:
-            for at in [at for at, item in enumerate(content) if isinstance(item, _Offloaded)]:
-                content[at] = "[An image was here. It was offloaded to keep requests small.]"
-                self.conversation.changes.append((entry.ref, "offloaded-image"))
+        contents = [entry.content] if isinstance(entry, Message) else [call.result for call in calls([entry])]
+        for content in contents:
+            for at, item in enumerate(content):
+                if isinstance(item, _Offloaded):
+                    content[at] = "[An image was here. It was offloaded to keep requests small.]"
+                    self.conversation.changes.append((entry.ref, "offloaded-image"))
 
     def _state_set(self, name: str, event: Json) -> None:
-        self.conversation.state_refs[name], self.conversation.state_times[name] = event["seq"], whole(event.get("time"))
+        self.conversation.state_refs[name] = event["seq"]
+        self.conversation.state_times[name] = whole(event.get("time"))
 
     def _title(self, event: Json, data: Json) -> None:
         self.conversation.title = string(data["title"])
@@ -307,11 +367,12 @@ class Reader:
 
     def _catalog(self, event: Json, data: Json) -> None:
         waiting = [call for same_id in self._waiting.values() for call in same_id]
-        self._children.append((string(data["childId"]), text_or(data.get("label")), waiting))
+        self._children.append(_Child(string(data["childId"]), text_or(data.get("label")), waiting))
 
     def _splice(self, event: Json, data: Json) -> None:
         start = data["start"]
-        self._spliced = event["seq"] if data["inserted"] else self._spliced
+        if data["inserted"]:
+            self._last_queued_seq = event["seq"]
         self._inbox[data["target"]][start : start + (data.get("removedCount") or 0)] = data["inserted"]
 
     def _todos(self, event: Json, data: Json) -> None:
@@ -328,7 +389,8 @@ class Reader:
         self._cwd = "" if string(data["cwd"]) == self.conversation.cwd else data["cwd"]
 
     def finish(self) -> Conversation:
-        conversation, entries = self.conversation, self._entries
+        conversation = self.conversation
+        entries = self._entries
         self.facts.live = {seq: self._types[seq] for seq in self.surface}
         history = [entries[seq] for seq in sorted(entries, key=lambda seq: self._places.get(seq, (seq, 0)))]
         conversation.entries = settle(history, [entries[seq] for seq in self.facts.live if seq in entries])
@@ -341,20 +403,26 @@ class Reader:
                     conversation.changes.append((step.ref, "pruned-result"))
                 elif call.unpruned is not None:  # Nobody sends it any more, so the reader may as well have it whole.
                     call.result = call.unpruned
-        for entry in history if self._offloads else ():
-            self._name_offloads(entry)
-        for child, label, waiting in self._children:
-            named = [call for call in waiting if child in content_text(call.result)]
-            labelled = [call for call in waiting if not call.child and call.arguments.get("description") == label]
-            for call in (named or labelled or [call for call in waiting if not call.child])[:1]:
-                call.child = child
+        if self._has_offloads:
+            for entry in history:
+                self._name_offloads(entry)
+        for child in self._children:
+            if caller := child.caller():
+                caller.child = child.id
         self.facts.queued = self._inbox["next-step"] + self._inbox["next-turn"]
         for queued in self.facts.queued:
             conversation.changes.append((self.facts.events, "queued-prompt"))
             with suppress(*MISSHAPEN):
-                conversation.note_queued(self._spliced, " ".join(block.get("text", "") for block in queued["content"]))
+                text = " ".join(block.get("text", "") for block in queued["content"])
+                conversation.note_queued(self._last_queued_seq, text)
         conversation.title = self._label or conversation.title or default_title(conversation.entries)
         return conversation
+
+
+def _content_of(owner: Call | Entry | None) -> Content:
+    if isinstance(owner, Call):
+        return owner.result
+    return owner.content if isinstance(owner, Message) else []
 
 
 def _suffix(name: str) -> str:

@@ -61,13 +61,16 @@ def dsh_is_running() -> bool:
 
 def _is_consistent(registry: Json) -> bool:
     """By DSH's own rules, and with no change of its own half done. Otherwise its whole sidebar is empty."""
-    state, spaces = registry["global"], registry["tables"]["workspaces"]
-    members = [name for space in spaces.values() for name in space["sessionIds"] + []]
+    state = registry["global"]
+    spaces = registry["tables"]["workspaces"]
+    if not all(type(space["sessionIds"]) is list and type(space["path"]) is str for space in spaces.values()):
+        return False
+    members = [name for space in spaces.values() for name in space["sessionIds"]]
     return (
         registry["unit"] == _REGISTRY_UNIT
         and "pendingMutation" not in state
         and sorted(state["workspaceIds"]) == sorted(spaces)
-        and len({space["path"] + "" for space in spaces.values()}) == len(spaces)
+        and len({space["path"] for space in spaces.values()}) == len(spaces)
         and len(set(members)) == len(members)
     )
 
@@ -76,9 +79,10 @@ class Registry:
     """`storages/workspace.json`. Changes are gathered, then saved at once."""
 
     def __init__(self, store: Store, stamp: int) -> None:
-        self._path, self._stamp = store.home / "storages" / "workspace.json", stamp
+        self._path = store.home / "storages" / "workspace.json"
+        self._stamp = stamp
         self._before = b""
-        self._data: Json = {}
+        self._data: Json = {}  # Stays empty unless the registry may be changed.
         self.obstacle = ""  # Why it must be left alone.
         self.first_boot = not self._path.exists()  # DSH will then group every session by itself.
         if self.first_boot:
@@ -90,18 +94,19 @@ class Registry:
             if _is_consistent(data):
                 self.first_boot = not data["global"]["initialized"]
                 self.obstacle = "DSH is running, and would discard the change" if dsh_is_running() else ""
-                self._data = {} if self.obstacle or self.first_boot else data
+                if not self.obstacle and not self.first_boot:
+                    self._data = data
 
     def add(self, session_id: str, cwd: str) -> None:
         if not self._data:
             return
-        spaces, path = self._data["tables"]["workspaces"], os.path.realpath(cwd)
+        spaces = self._data["tables"]["workspaces"]
+        path = os.path.realpath(cwd)
         if any(session_id in space["sessionIds"] for space in spaces.values()):
             return
         when = time.strftime("%Y-%m-%dT%H:%M:%S.000Z", time.gmtime(self._stamp // 1000))
-        name = next(
-            (name for name, space in spaces.items() if workspace_key(space["path"]) == workspace_key(path)), None
-        )
+        same_folder = (name for name, space in spaces.items() if workspace_key(space["path"]) == workspace_key(path))
+        name = next(same_folder, None)
         if name is None:
             name = derived_id("", path, spaces.__contains__)
             title = os.path.basename(path) or path
@@ -112,7 +117,8 @@ class Registry:
     def remove(self, session_id: str) -> None:
         if not self._data:
             return
-        state, spaces = self._data["global"], self._data["tables"]["workspaces"]
+        state = self._data["global"]
+        spaces = self._data["tables"]["workspaces"]
         for name, space in list(spaces.items()):
             if session_id in space["sessionIds"]:
                 space["sessionIds"].remove(session_id)

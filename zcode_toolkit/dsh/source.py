@@ -50,7 +50,8 @@ def find_source(name: str, store: Store) -> Source:
     if os.path.isdir(path):
         # A title may well be the name of a folder here. An unzipped export may have gained an enclosing folder.
         inner = [entry for entry in path.iterdir() if entry.is_dir() and entry.name.startswith("dsh-session-")]
-        for folder in [path, *inner[: len(inner) == 1]]:
+        folders = [path, *inner] if len(inner) == 1 else [path]
+        for folder in folders:
             if found := newest_log(os.listdir(folder)):
                 return file_source(folder / found)
     elif os.path.isfile(path):
@@ -75,16 +76,24 @@ def file_source(path: Path, store: Store | None = None) -> Source:
     folder = path.parent
     found = [*folder.glob("subagents/*/*"), *folder.glob("media/*"), *folder.glob("files/*/*/*")]
     inside = {file.relative_to(folder).as_posix(): file for file in found if folder.resolve() in file.resolve().parents}
-    source = _export(
-        list(inside), lambda name: Log.at(inside[name]), lambda name: read_attachment(inside[name], folder)
-    )
-    return source(partial(Log.at, path))._replace(path=path)
+
+    def open_log(name: str) -> Log:
+        return Log.at(inside[name])
+
+    def read(name: str) -> bytes | None:
+        return read_attachment(inside[name], folder)
+
+    source_of = _export(list(inside), open_log, read)
+    return source_of(partial(Log.at, path))._replace(path=path)
 
 
 def _export(
     names: list[str], open_log: Callable[[str], Log], read: Callable[[str], bytes | None]
 ) -> Callable[[Callable[[], Log]], Source]:
-    """The layout of an export. Entries are looked up among `names`; no name from a log is ever opened as a path."""
+    """The layout of an export, as a function that makes the source for one of its logs.
+
+    Entries are looked up among `names`; no name from a log is ever opened as a path.
+    """
     # Unzipping on Windows turns the colon of "sha256:<hex>.png" into something else, so go by the digest alone.
     media = {posixpath.splitext(name)[0][-64:]: name for name in names if name.startswith("media/")}
     files = {tuple(name.split("/")[2:]): name for name in names if name.startswith("files/")}
@@ -92,10 +101,15 @@ def _export(
     for name in names:
         if name.startswith("subagents/"):
             folders.setdefault(posixpath.dirname(name), []).append(posixpath.basename(name))
-    families: dict[str, list[str]] = {}
+    families: dict[str, list[str]] = {}  # Subagents' logs by the id of their parent.
+    orphans: list[str] = []  # Those whose header is unreadable, or names no parent.
     for folder, leaves in folders.items():
         if leaf := newest_log(leaves):
-            families.setdefault(_parent_of(open_log(f"{folder}/{leaf}")), []).append(f"{folder}/{leaf}")
+            name = f"{folder}/{leaf}"
+            if parent := _parent_of(open_log(name)):
+                families.setdefault(parent, []).append(name)
+            else:
+                orphans.append(name)
 
     def attachment(reference: Json) -> bytes | None:
         digest = attachment_digest(reference) or "?"
@@ -103,8 +117,9 @@ def _export(
         return read(name) if name else None
 
     def children(session_id: str) -> list[Source]:
-        # A child whose header is unreadable goes with the first session that asks, which reports it.
-        return [source(partial(open_log, name)) for name in families.get(session_id, []) + families.pop("", [])]
+        logs = families.get(session_id, []) + orphans
+        orphans.clear()  # They go with the first session that asks, which reports them.
+        return [source(partial(open_log, name)) for name in logs]
 
     def source(opener: Callable[[], Log]) -> Source:
         return Source(opener, attachment, children, has_media=bool(media))
@@ -161,7 +176,9 @@ def _zip_source(path: Path) -> Source:
     logs = [info.filename for info in infos if newest_log([posixpath.basename(info.filename)])]
     if not logs:
         raise ToolError(f"{shown(path)} holds no session log. Use DSH's More actions > Download session log.")
-    top = min(logs, key=lambda name: name.count("/")).rpartition("session")[0]  # Zipped again, it may have a folder.
+    # Zipped again, it may have a folder: the top of "export/session.v4.jsonl" is "export/".
+    shallowest = min(logs, key=lambda name: name.count("/"))
+    top, _, _ = shallowest.rpartition("session")
     entries = {info.filename[len(top) :]: info for info in infos if info.filename.startswith(top)}
 
     def open_entry(name: str) -> IO[bytes]:
@@ -173,6 +190,6 @@ def _zip_source(path: Path) -> Source:
     def read(name: str) -> bytes | None:
         return open_entry(name).read() if entries[name].file_size <= MAX_ATTACHMENT else None
 
-    return _export(list(entries), open_log, read)(partial(open_log, newest_log(list(entries)) or ""))._replace(
-        path=path
-    )
+    source_of = _export(list(entries), open_log, read)
+    main_log = newest_log(list(entries)) or ""
+    return source_of(partial(open_log, main_log))._replace(path=path)

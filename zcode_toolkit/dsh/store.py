@@ -35,10 +35,10 @@ class Stored:
     """A session folder, known by the first and last rows of its log."""
 
     def __init__(self, store: Store, path: Path) -> None:
-        self.store, self.path = store, path
+        self.store = store
+        self.path = path
         self.header: Json = {}
         self.origin: Batch | None = None  # The write that created it, if we did.
-        self._first_title = ""
         with suppress(OSError):
             self._peek()
         self.id = text_or(self.header.get("id"), path.parent.name)
@@ -94,7 +94,8 @@ class Store:
         """`root` is DSH's home or its sessions folder. Without it, DSH's own rule applies."""
         path = long_path(root or os.environ.get("DSH_HOME", "").strip() or "~/.dsh")
         is_sessions = root and not (path / "sessions").is_dir() and (path.name == "sessions" or any(path.glob("--*--")))
-        self.home, self.sessions = (path.parent, path) if is_sessions else (path, path / "sessions")
+        self.home = path.parent if is_sessions else path
+        self.sessions = path if is_sessions else path / "sessions"
         self.attachments = self.home / "attachments" / "v1"
 
     @classmethod

@@ -16,7 +16,7 @@ import dsh_extract_reader
 from dsh_format import Log, find_frames
 from zcode_toolkit.base.files import lock, publish
 from zcode_toolkit.dsh.store import Store
-from zcode_toolkit.repair import rewrite as dsh_repair
+from zcode_toolkit.repair import safeguard
 from zcode_toolkit.repair.watch import Watcher
 
 LS = {"description": "List", "command": "ls"}
@@ -216,7 +216,7 @@ def test_safeguard_repairs_nothing_without_a_good_copy(world, rows, tmp_path, mo
     def onto_a_bad_disk(path, chunks):
         publish(path, [*chunks, b"\0"])
 
-    monkeypatch.setattr(dsh_repair, "publish", onto_a_bad_disk)
+    monkeypatch.setattr(safeguard, "publish", onto_a_bad_disk)
     assert "does not match" in world.refused("dsh", "safeguard", "--backup-to", tmp_path / "copy", "--commit")
 
 

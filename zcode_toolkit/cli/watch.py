@@ -3,38 +3,30 @@
 from __future__ import annotations
 
 import json
-import os
 import time
 from argparse import Namespace
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import asdict
 
-from dsh_format import newest_log
-from zcode_toolkit.base.errors import ToolError
 from zcode_toolkit.base.text import counted, printable
 from zcode_toolkit.cli.output import remark, show
 from zcode_toolkit.cli.repair import named_store
-from zcode_toolkit.dsh.source import find_source, stored_source
-from zcode_toolkit.dsh.store import Store
-from zcode_toolkit.repair.blame import NO_ACCIDENT, Blame, blame
+from zcode_toolkit.repair.blame import NO_ACCIDENT, Blame, inquire
 from zcode_toolkit.repair.watch import Watcher
-
-_PAUSE = 0.3
 
 
 def watch(args: Namespace) -> int:
-    store, damaged = named_store(args), False
-    try:
+    store = named_store(args)
+    damaged = False
+    with suppress(KeyboardInterrupt):
         watcher = Watcher(store)
         remark(f"Watching {counted(len(watcher), 'log')} in {store} for new damage. Ctrl-C stops.")
-        while True:
-            for finding in watcher.poll():
-                damaged = True
-                line = f"{time.strftime('%H:%M:%S')} {finding.session}: {finding.text()}"
-                print(json.dumps(finding.to_json()) if args.json else printable(line), flush=True)
-            time.sleep(_PAUSE)
-    except KeyboardInterrupt:
-        return 1 if damaged else 0
+        for finding in watcher.follow():
+            damaged = True
+            line = f"{time.strftime('%H:%M:%S')} {finding.session}: {finding.text()}"
+            print(json.dumps(finding.to_json()) if args.json else printable(line), flush=True)
+    return 1 if damaged else 0
 
 
 def _blame_lines(found: Blame) -> Iterator[str]:
@@ -50,21 +42,12 @@ def _blame_lines(found: Blame) -> Iterator[str]:
 
 
 def blame_command(args: Namespace) -> int:
-    whole_store = os.path.isdir(args.name) and not newest_log(os.listdir(args.name)) and Store(args.name).all
-    found, failed = [], []
-    if whole_store:
-        for session in Store(args.name).all:
-            try:
-                found.append(blame(stored_source(session)))
-            except (ToolError, OSError) as error:
-                failed.append(f"{session.id} cannot be read: {error}")
-    else:
-        found.append(blame(find_source(args.name, Store(args.root))))
-    notable = [one for one in found if one.verdict != NO_ACCIDENT or one.remarks or not whole_store]
-    lines = [line for one in notable for line in _blame_lines(one)] + failed
-    if whole_store:
-        lines.append(
-            f"{counted(len(found), 'session')}: {sum(one.verdict == NO_ACCIDENT for one in found)} {NO_ACCIDENT}."
-        )
-    show(args, {"sessions": [{"verdict": one.verdict, **asdict(one)} for one in found], "unreadable": failed}, lines)
-    return 1 if failed else 0
+    inquiry = inquire(args.name, args.root)
+    lines = [line for found in inquiry.notable for line in _blame_lines(found)]
+    lines += inquiry.unreadable
+    if inquiry.whole_store:
+        quiet = [found for found in inquiry.sessions if found.verdict == NO_ACCIDENT]
+        lines.append(f"{counted(len(inquiry.sessions), 'session')}: {len(quiet)} {NO_ACCIDENT}.")
+    sessions = [{"verdict": found.verdict, **asdict(found)} for found in inquiry.sessions]
+    show(args, {"sessions": sessions, "unreadable": inquiry.unreadable}, lines)
+    return 1 if inquiry.unreadable else 0

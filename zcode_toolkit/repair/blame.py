@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+import os
 import re
 from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from dsh_format import LOCK_NAME, Damage
-from zcode_toolkit.base.errors import MISSHAPEN
+from dsh_format import LOCK_NAME, Damage, newest_log
+from zcode_toolkit.base.errors import MISSHAPEN, ToolError
 from zcode_toolkit.base.files import is_locked
 from zcode_toolkit.base.jsonio import Json, object_or_empty, text_or, tool_arguments
 from zcode_toolkit.base.shell import code_stops_processes, stops_processes
 from zcode_toolkit.dsh.messages import STAND_IN_CODES
 from zcode_toolkit.dsh.read import start_reading
 from zcode_toolkit.dsh.rules.shapes import message_of
-from zcode_toolkit.dsh.source import Source
+from zcode_toolkit.dsh.source import Source, find_source, stored_source
+from zcode_toolkit.dsh.store import Store
 from zcode_toolkit.model.conversation import one_line
 from zcode_toolkit.model.marks import parse_mark
 
@@ -66,74 +69,138 @@ class Blame:
         return self.stops[-1].verdict if self.stops else NO_ACCIDENT
 
 
-def _judge(stop: Stop, made: list[Called], last_reply: int, tail_hidden: bool) -> Stop:
-    for call in made:
-        if call.answered and call.reply != last_reply:
-            continue
-        state = "finished just before" if call.answered else "unanswered" if call.started else "never started"
-        cause = call.lethal and (call.started or tail_hidden)
-        stop.verdict = AGENT_CAUSED if cause else stop.verdict
-        stop.evidence.append(
-            {"seq": call.seq, "tool": call.name, "command": one_line(call.text, 200), "state": state, "cause": cause}
-        )
-    return stop
+def _state(call: Called) -> str:
+    if call.answered:
+        return "finished just before"
+    return "unanswered" if call.started else "never started"
+
+
+class _Turns:
+    """Follows a log's turns, and notes each that stopped without being asked to."""
+
+    def __init__(self, stops: list[Stop]) -> None:
+        self._stops = stops
+        self.open_turn: object = None
+        self.last_seq = 0
+        self._calls: list[Called] = []  # Those of the last turn.
+        self._waiting: dict[str, Called] = {}
+        self._last_reply = -1
+        self._imported = False  # The last message is one that we wrote, so it was not DSH that stopped there.
+
+    def feed(self, event: Json) -> None:
+        kind = event["type"]
+        data = event["data"]
+        self.last_seq = event["seq"] + 0  # Raises TypeError, so that the event is passed over, unless it is a number.
+        if kind == "turn/start":
+            self.open_turn = data["turn"]
+            self._calls = []
+            self._waiting = {}
+            self._imported = False
+        elif kind == "session/end-seed" and data.get("inherited"):
+            self._stops.clear()  # Those happened to the session that this was forked from.
+        elif kind in ("user/message", "assistant/message"):
+            self._message(event)
+        elif kind == "tool/call":
+            call = self._waiting[data["callId"]]
+            call.started = True
+            call.seq = self.last_seq
+        elif kind == "tool/result" and event["surfaceOp"] == "append":
+            code = text_or(object_or_empty(data.get("error")).get("code"))
+            call = self._waiting.pop(data["message"]["toolCallId"])
+            call.answered = code not in STAND_IN_CODES and "ABORT" not in code
+        elif kind == "turn/end":
+            self._turn_end(data["reason"])
+
+    def _message(self, event: Json) -> None:
+        message = message_of(event)
+        self._imported = parse_mark(message.get("id")) is not None
+        if event["type"] == "assistant/message":
+            self._last_reply = self.last_seq
+        for block in message["content"]:
+            if block["type"] == "tool-call":
+                name = text_or(block["name"])
+                arguments, _ = tool_arguments(block["arguments"])
+                call = Called(self.last_seq, name, arguments, reply=self.last_seq)
+                self._calls.append(call)
+                self._waiting[block["id"]] = call
+
+    def _turn_end(self, reason: Json) -> None:
+        turn = self.open_turn
+        self.open_turn = None
+        if self._imported:
+            return
+        if reason["kind"] == "interrupted":
+            self.note_stop(turn, "was found interrupted when DSH reopened it")
+        elif reason["kind"] == "aborted":
+            aborted_by = object_or_empty(reason.get("reason")).get("kind", "user")
+            if aborted_by not in _ASKED_FOR:
+                self.note_stop(turn, "was cut short as DSH shut down")
+
+    def note_stop(self, turn: object, how: str, tail_hidden: bool = False) -> None:
+        """The suspects are the calls with no result, and those of the last reply.
+
+        A call that never started is cleared, unless the end of the log is hidden: its start may be there.
+        """
+        stop = Stop(turn, self.last_seq, how)
+        for call in self._calls:
+            if call.answered and call.reply != self._last_reply:
+                continue
+            cause = call.lethal and (call.started or tail_hidden)
+            if cause:
+                stop.verdict = AGENT_CAUSED
+            command = one_line(call.text, 200)
+            stop.evidence.append(
+                {"seq": call.seq, "tool": call.name, "command": command, "state": _state(call), "cause": cause}
+            )
+        self._stops.append(stop)
 
 
 def blame(source: Source) -> Blame:
     log = source.open()
     reader, events = start_reading(log.records(), source.attachment)
     found = Blame(reader.conversation.id, log.name)
-    made: list[Called] = []
-    waiting: dict[str, Called] = {}
-    turn, last_reply, last_seq, imported, hidden = None, -1, 0, False, False
+    turns = _Turns(found.stops)
+    damaged = False
     try:
         for event in events:
             with suppress(*MISSHAPEN):
-                kind, data, last_seq = event["type"], event["data"], event["seq"] + 0
-                if kind == "turn/start":
-                    turn, made, waiting, imported = data["turn"], [], {}, False
-                elif kind == "session/end-seed" and data.get("inherited"):
-                    found.stops.clear()  # Those happened to the session that this was forked from.
-                elif kind in ("user/message", "assistant/message"):
-                    imported = parse_mark(message_of(event).get("id")) is not None
-                    last_reply = last_seq if kind == "assistant/message" else last_reply
-                    for block in message_of(event)["content"]:
-                        if block["type"] == "tool-call":
-                            made.append(
-                                Called(
-                                    last_seq, text_or(block["name"]), tool_arguments(block["arguments"])[0], last_seq
-                                )
-                            )
-                            waiting[block["id"]] = made[-1]
-                elif kind == "tool/call":
-                    waiting[data["callId"]].started, waiting[data["callId"]].seq = True, last_seq
-                elif kind == "tool/result" and event["surfaceOp"] == "append":
-                    code = text_or(object_or_empty(data.get("error")).get("code"))
-                    waiting.pop(data["message"]["toolCallId"]).answered = (
-                        code not in STAND_IN_CODES and "ABORT" not in code
-                    )
-                elif kind == "turn/end":
-                    ended, turn, reason = turn, None, data["reason"]
-                    unasked = (
-                        reason["kind"] == "aborted"
-                        and object_or_empty(reason.get("reason")).get("kind", "user") not in _ASKED_FOR
-                    )
-                    if (reason["kind"] == "interrupted" or unasked) and not imported:
-                        how = (
-                            "was cut short as DSH shut down"
-                            if unasked
-                            else "was found interrupted when DSH reopened it"
-                        )
-                        found.stops.append(_judge(Stop(ended, last_seq, how), made, last_reply, False))
+                turns.feed(event)
     except Damage as damage:
-        hidden = True
-        found.remarks.append(f"The log cannot be read past seq {last_seq} ({damage}), which may hide evidence.")
-    if turn is not None and source.path and is_locked(source.path.with_name(LOCK_NAME)):
-        found.remarks.append(f"Turn {turn} is open because DSH is running it now.")
-        return found
-    if turn is not None:
-        how = "stops here, and DSH has not reopened it"
-        found.stops.append(_judge(Stop(turn, last_seq, how), made, last_reply, log.torn or hidden))
+        damaged = True
+        found.remarks.append(f"The log cannot be read past seq {turns.last_seq} ({damage}), which may hide evidence.")
+    if turns.open_turn is not None:
+        if source.path and is_locked(source.path.with_name(LOCK_NAME)):
+            found.remarks.append(f"Turn {turns.open_turn} is open because DSH is running it now.")
+            return found
+        turns.note_stop(turns.open_turn, "stops here, and DSH has not reopened it", tail_hidden=log.torn or damaged)
     if log.torn:
         found.remarks.append("The log has a torn tail, which may hide the last calls.")
     return found
+
+
+class Inquiry(NamedTuple):
+    sessions: list[Blame]
+    unreadable: list[str]  # For each session that could not be read, a sentence that says why.
+    whole_store: bool
+
+    @property
+    def notable(self) -> list[Blame]:
+        """A session that was asked about by name, or those of a store about which there is something to say."""
+        if not self.whole_store:
+            return self.sessions
+        return [found for found in self.sessions if found.verdict != NO_ACCIDENT or found.remarks]
+
+
+def inquire(name: str, root: str | None) -> Inquiry:
+    """Every session of a store, if `name` is a store's folder. Else the one session that it names."""
+    may_be_store = os.path.isdir(name) and not newest_log(os.listdir(name))
+    sessions = Store(name).all if may_be_store else []
+    if not sessions:
+        return Inquiry([blame(find_source(name, Store(root)))], [], whole_store=False)
+    inquiry = Inquiry([], [], whole_store=True)
+    for session in sessions:
+        try:
+            inquiry.sessions.append(blame(stored_source(session)))
+        except (ToolError, OSError) as error:
+            inquiry.unreadable.append(f"{session.id} cannot be read: {error}")
+    return inquiry

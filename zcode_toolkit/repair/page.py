@@ -3,7 +3,11 @@
 from __future__ import annotations
 
 from html import escape
+from pathlib import Path
 
+from dsh_format import name_version
+from zcode_toolkit.base.errors import ToolError
+from zcode_toolkit.base.files import publish, shown
 from zcode_toolkit.base.text import printable
 from zcode_toolkit.dsh.rules.findings import EFFECT_TEXT, Finding
 
@@ -25,9 +29,19 @@ def _text(value: object) -> str:
 
 
 def _row(finding: Finding) -> str:
-    cells = (finding.line, finding.seq, finding.type, finding.tool, finding.message, EFFECT_TEXT[finding.effect])
-    rest = "".join(f"<td>{_text(cell)}</td>" for cell in (*cells, finding.repair if finding.is_damage else ""))
-    return f'<tr><td class="{"bad" if finding.is_damage else ""}">{_text(finding.code)}</td>{rest}</tr>'
+    style = "bad" if finding.is_damage else ""
+    repair = finding.repair if finding.is_damage else ""
+    cells = (
+        finding.line,
+        finding.seq,
+        finding.type,
+        finding.tool,
+        finding.message,
+        EFFECT_TEXT[finding.effect],
+        repair,
+    )
+    rest = "".join(f"<td>{_text(cell)}</td>" for cell in cells)
+    return f'<tr><td class="{style}">{_text(finding.code)}</td>{rest}</tr>'
 
 
 def page(where: str, summary: str, by_file: dict[str, list[Finding]]) -> str:
@@ -38,8 +52,14 @@ def page(where: str, summary: str, by_file: dict[str, list[Finding]]) -> str:
         f"<title>DSH scan</title><style>{_STYLE}</style><h1>DSH scan</h1><p><code>{_text(where)}</code></p>",
         f'<p class="{"bad" if damaged else "ok"}">{_text(summary)}</p>',
     ]
-    for name, findings in sorted(by_file.items(), key=lambda item: item[0] not in damaged):
+    for name, findings in sorted(by_file.items(), key=lambda item: item[0] not in damaged):  # The damaged first.
         if findings:
             parts.append(f'<h2>{_text(findings[0].session)}</h2><code class="path">{_text(name)}</code><table><tr>')
             parts += [*(f"<th>{column}</th>" for column in _COLUMNS), "</tr>", *map(_row, findings), "</table>"]
     return "\n".join([*parts, "</html>\n"])
+
+
+def write_page(path: Path, where: str, summary: str, by_file: dict[str, list[Finding]]) -> None:
+    if name_version(path.name) is not None or path.suffix in (".jsonl", ".zstd", ".zip") or shown(path) in by_file:
+        raise ToolError(f"--html would write over or pose as a log, {shown(path)}. Give it a name such as report.html.")
+    publish(path, [page(where, summary, by_file).encode()])

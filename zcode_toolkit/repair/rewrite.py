@@ -1,20 +1,17 @@
-"""Repairing a log on disk, and a verified copy of a store to fall back on."""
+"""Repairing a log on disk."""
 
 from __future__ import annotations
 
-import hashlib
 import os
-import shutil
-from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from dsh_format import name_version
 from dsh_import import backup_path, fingerprint, session_lock
-from zcode_toolkit.base.errors import ToolError, size_text
-from zcode_toolkit.base.files import Progress, file_chunks, make_folder, publish, replace, shown
-from zcode_toolkit.base.jsonio import Json, dumps
+from zcode_toolkit.base.errors import ToolError
+from zcode_toolkit.base.files import file_chunks, make_folder, publish, replace, shown
+from zcode_toolkit.base.jsonio import Json
 from zcode_toolkit.dsh.rules.checker import check_log
 from zcode_toolkit.dsh.rules.findings import Finding
 from zcode_toolkit.dsh.sidebar import forget_title, refresh_title
@@ -22,13 +19,13 @@ from zcode_toolkit.dsh.source import file_source
 from zcode_toolkit.dsh.store import Store
 from zcode_toolkit.repair.scan import images_of, mended, place, placement
 
-MANIFEST = "manifest.json"
+_TIDIED = ("resaved", "repeated-message-id")  # No damage, but a repair takes them out.
 
 
 @dataclass
 class Repair:
     path: Path
-    seen: tuple[int, int] | None
+    seen: tuple[int, int] | None  # The log's fingerprint when this was planned.
     store: Store | None
     findings: list[Finding] = field(default_factory=list)
     remaining: list[Finding] = field(default_factory=list)  # If there is any, nothing is written.
@@ -38,6 +35,17 @@ class Repair:
     target: Path | None = None  # None if this is a stray copy, which is only set aside.
     displaces: tuple[int, int] | None = None  # A shorter log that is at the target now.
     backup: Path | None = None
+
+    @property
+    def due(self) -> bool:
+        """There is something to mend, and the log would be whole afterwards."""
+        return bool(self.fixes) and not self.remaining
+
+    @property
+    def leaves_damage(self) -> bool:
+        """It cannot be mended, or has not been yet."""
+        damaged = any(finding.is_damage for finding in self.findings)
+        return bool(self.remaining) or (damaged and not self.backup)
 
     def to_json(self) -> Json:
         return {
@@ -52,32 +60,50 @@ class Repair:
 
 
 def plan(path: Path, store: Store | None, stand_ins: bool) -> Repair:
-    repair, source = Repair(path, fingerprint(path), store, target=path), file_source(path, store)
-    log, images = source.open(), images_of(source)
+    repair = Repair(path, fingerprint(path), store, target=path)
+    source = file_source(path, store)
+    log = source.open()
+    images = images_of(source)
     if log.name != shown(path):
         raise ToolError(
             f"{shown(path)} is a zip. Unzip it and name the log, or use `dsh2zcode convert`, which mends in memory."
         )
     findings, checker = check_log(log, images)
-    placed = placement(store, path, checker.header if checker else None) if store else []
-    repair.findings, repair.session = placed + findings, checker.header["id"] if checker else ""
-    if not any(finding.is_damage or finding.code in ("resaved", "repeated-message-id") for finding in repair.findings):
+    header = checker.header if checker else None
+    misplaced = placement(store, path, header) if store else []
+    repair.findings = misplaced + findings
+    repair.session = header["id"] if header else ""
+    if not any(finding.is_damage or finding.code in _TIDIED for finding in repair.findings):
         return repair
-    codes = {finding.code for finding in placed}
-    if store and checker and codes:
-        sound, repair.target = place(store, path, checker.header, placed)
-        repair.remaining, repair.fixes = ([], dict.fromkeys(sorted(codes), 1)) if sound else (placed, {})
-        repair.displaces = fingerprint(repair.target) if repair.target and repair.target != path else None
+    if store and header and misplaced:
+        _plan_move(repair, store, header, misplaced)
     if repair.target:
-        plain = repair.target.suffix != ".zstd" if store and codes else log.plain
-        draft, repair.data, left = mended(log, images, stand_ins, plain)
-        repair.remaining += left
-        repair.fixes.update(draft.fixes, **({"resaved": 1} if log.resaved else {}))
+        # A log that moves takes the form that its new name promises.
+        plain = repair.target.suffix != ".zstd" if misplaced else log.plain
+        result = mended(log, images, stand_ins, plain)
+        repair.data = result.data
+        repair.remaining += result.damage
+        repair.fixes.update(result.draft.fixes)
+        if log.resaved:
+            repair.fixes["resaved"] = 1
     return repair
 
 
+def _plan_move(repair: Repair, store: Store, header: Json, faults: list[Finding]) -> None:
+    proper = place(store, repair.path, header, faults)
+    repair.target = proper.target
+    if proper.sound:
+        repair.fixes = dict.fromkeys(sorted(finding.code for finding in faults), 1)
+    else:
+        repair.remaining = faults
+    if repair.target and repair.target != repair.path:
+        repair.displaces = fingerprint(repair.target)
+
+
 def apply(repair: Repair, stamp: int) -> None:
-    path, target, store = repair.path, repair.target, repair.store
+    path = repair.path
+    target = repair.target
+    store = repair.store
     with ExitStack() as stack:
         for folder in dict.fromkeys([path.parent, (target or path).parent]):
             make_folder(folder)
@@ -93,70 +119,17 @@ def apply(repair: Repair, stamp: int) -> None:
         if target:
             publish(target, [repair.data])
         if target != path:
-            # An older generation left behind in a wrong folder would be the next to trip DSH.
-            whole_folder = repair.fixes.keys() & {"wrong-folder", "duplicate-id"}
-            for name in os.listdir(path.parent) if whole_folder else ():
-                if name != path.name and name_version(name) is not None:
-                    replace(path.with_name(name), backup_path(path.with_name(name), stamp))
+            if repair.fixes.keys() & {"wrong-folder", "duplicate-id"}:
+                _set_aside_other_generations(path, stamp)
             replace(path, backup)
         repair.backup = backup
         if store and target and cached:
             refresh_title(store, target)
 
 
-def _checksum(path: Path) -> str:
-    summed = hashlib.sha256()
-    for chunk in file_chunks(path):
-        summed.update(chunk)
-    return summed.hexdigest()
-
-
-def _noting(chunks: Iterator[bytes], note: Callable[[bytes], None]) -> Iterator[bytes]:
-    for chunk in chunks:
-        note(chunk)
-        yield chunk
-
-
-def files_to_copy(store: Store, folder: Path) -> list[Path]:
-    """Sessions, attachments and the sidebar's records. The rest of DSH's home holds its keys and its programs."""
-    trees = [store.sessions, store.home / "attachments", store.home / "storages"]
-    real, home = folder.resolve(), store.home if store.sessions.name == "sessions" else store.sessions
-    if any(tree.resolve() in (real, *real.parents) for tree in (home, *trees)):
-        raise ToolError(
-            f"{shown(folder)} is inside the store, so nothing was copied or repaired. Choose a folder outside "
-            f"{shown(home)}."
-        )
-    found: list[Path] = []
-
-    def fail(error: OSError) -> None:
-        raise error
-
-    for tree in filter(Path.is_dir, trees):
-        for parent, _, names in os.walk(tree, onerror=fail, followlinks=True):
-            found += sorted(Path(parent, name) for name in names if Path(parent, name).is_file())
-    return found
-
-
-def copy_store(store: Store, folder: Path, progress: Progress) -> int:
-    """Copy, then read each copy back. The manifest comes last: a folder without one is no whole copy."""
-    files = files_to_copy(store, folder)
-    make_folder(folder)
-    needed, free = sum(path.stat().st_size for path in files), shutil.disk_usage(folder).free
-    if free < needed:
-        raise ToolError(
-            f"The copy needs {size_text(needed)}, and {shown(folder)} has {size_text(free)} free. Nothing was repaired."
-        )
-    manifest = {}
-    for done, path in enumerate(files):
-        progress("Copying", done, len(files))
-        name, summed = path.relative_to(store.home), hashlib.sha256()
-        publish(folder / name, _noting(file_chunks(path), summed.update))
-        if _checksum(folder / name) != summed.hexdigest():
-            raise ToolError(f"The copy of {shown(path)} does not match it, so nothing was repaired. Try another disk.")
-        manifest[name.as_posix()] = {"sha256": summed.hexdigest(), "bytes": (folder / name).stat().st_size}
-    progress("Copying", len(files), len(files))
-    publish(
-        folder / MANIFEST,
-        [dumps({"format": 1, "source": shown(store.home), "files": manifest}).encode("utf-8", "backslashreplace")],
-    )
-    return len(files)
+def _set_aside_other_generations(log: Path, stamp: int) -> None:
+    """An older generation left behind in a wrong folder would be the next to trip DSH."""
+    for name in os.listdir(log.parent):
+        if name != log.name and name_version(name) is not None:
+            other = log.with_name(name)
+            replace(other, backup_path(other, stamp))

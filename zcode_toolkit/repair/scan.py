@@ -8,16 +8,21 @@ from typing import NamedTuple
 
 from dsh_format import Log, log_name, name_version, newest_log
 from zcode_toolkit.base.errors import ToolError
-from zcode_toolkit.base.files import shown
+from zcode_toolkit.base.files import Progress, shown
 from zcode_toolkit.base.jsonio import Json, loads, text_or
 from zcode_toolkit.dsh.draft import Draft
 from zcode_toolkit.dsh.mend import mend
 from zcode_toolkit.dsh.rules.checker import ImageBytes, check_log
 from zcode_toolkit.dsh.rules.findings import STORE, Finding
-from zcode_toolkit.dsh.source import Source, file_source
+from zcode_toolkit.dsh.source import Source, file_source, find_source
 from zcode_toolkit.dsh.store import Store
 
-YES, WITH_FLAG = "yes", "--stand-in"
+# Whether `dsh repair` can mend a finding.
+YES = "yes"
+WITH_FLAG = "--stand-in"
+NO = "no"
+
+Scan = dict[str, list[Finding]]  # By the path of each log, as it is shown.
 
 
 def logs_in(store: Store) -> list[Path]:
@@ -25,8 +30,10 @@ def logs_in(store: Store) -> list[Path]:
     found = []
     for folder, names in store.folders():
         stray = [name for name in names if name_version(name) is not None and name.endswith(".zstd") == store.plain]
-        newest = newest_log([name for name in names if name not in stray])
-        found += [folder / name for name in sorted([*stray, *filter(None, [newest])])]
+        logs = list(stray)
+        if newest := newest_log([name for name in names if name not in stray]):
+            logs.append(newest)
+        found += [folder / name for name in sorted(logs)]
     flat = [*store.sessions.glob("*/*.jsonl"), *store.sessions.glob("*/*.jsonl.zstd")]
     return found + sorted(path for path in flat if path.is_file())
 
@@ -34,7 +41,19 @@ def logs_in(store: Store) -> list[Path]:
 def store_of(path: Path, known: Store) -> Store | None:
     if known.sessions in (path.parent.parent, path.parent.parent.parent):
         return known
+    # The second is for a log that lies directly in a project folder, one level higher than it should.
     return Store.around(path) or Store.around(path / "flat")
+
+
+class NamedLog(NamedTuple):
+    path: Path
+    store: Store | None  # None if it lies in no store.
+
+
+def find_log(name: str, known: Store) -> NamedLog:
+    path = find_source(name, known).path
+    assert path is not None
+    return NamedLog(path, store_of(path, known))
 
 
 def proper_path(store: Store, header: Json) -> Path:
@@ -49,28 +68,50 @@ def placement(store: Store, path: Path, header: Json | None) -> list[Finding]:
     if flat:
         found.append(Finding("flat-file", "a log lies directly in a project folder"))
     elif path.name.endswith(".zstd") == store.plain:
-        kinds = ("compressed", "plain") if store.plain else ("plain", "zstd")
-        found.append(Finding("plain-log", "a {} log lies in a store that DSH reads as {}".format(*kinds)))
+        if store.plain:
+            found.append(Finding("plain-log", "a compressed log lies in a store that DSH reads as plain"))
+        else:
+            found.append(Finding("plain-log", "a plain log lies in a store that DSH reads as zstd"))
     if header and header["id"] and not flat:
         proper = proper_path(store, header)
         if str(proper.parent).lower() != str(path.parent).lower() or not proper.parent.exists():
             found.append(Finding("wrong-folder", f"by its header, it belongs in {shown(proper.parent)}"))
         if name_version(path.name) != header["version"]:
             found.append(Finding("wrong-name", f"its header says format v{header['version']}, and its name does not"))
-        for other in store.namesakes(header["id"], path.parent)[:1]:
-            found.append(Finding("duplicate-id", f"{shown(other.path.parent)} has the same session id"))
+        if others := store.namesakes(header["id"], path.parent):
+            found.append(Finding("duplicate-id", f"{shown(others[0].path.parent)} has the same session id"))
     return found
 
 
-def mended(log: Log, images: ImageBytes | None, stand_ins: bool, plain: bool) -> tuple[Draft, bytes, list[Finding]]:
+class Mended(NamedTuple):
+    draft: Draft
+    data: bytes
+    damage: list[Finding]
+
+
+def mended(log: Log, images: ImageBytes | None, stand_ins: bool, plain: bool) -> Mended:
     """The log after every lossless repair, and the damage that is left in it."""
     draft = Draft(log)
     if draft.header is None or draft.broken:
-        return draft, b"", [finding for finding in check_log(log, images)[0] if finding.is_damage]
+        return Mended(draft, b"", _damage_in(log, images))
     mend(draft, images, stand_ins)
     data = draft.encode(plain)
-    findings, _ = check_log(Log.of(log_name(plain=plain), data), images)
-    return draft, data, [finding for finding in findings if finding.is_damage]
+    return Mended(draft, data, _damage_in(Log.of(log_name(plain=plain), data), images))
+
+
+def _damage_in(log: Log, images: ImageBytes | None) -> list[Finding]:
+    findings, _ = check_log(log, images)
+    return [finding for finding in findings if finding.is_damage]
+
+
+def _can_be_mended(log: Log, images: ImageBytes | None) -> str:
+    """Found by trying it in memory."""
+    with suppress(ToolError):
+        if not mended(log, images, stand_ins=False, plain=log.plain).damage:
+            return YES
+        if not mended(log, images, stand_ins=True, plain=log.plain).damage:
+            return WITH_FLAG
+    return NO
 
 
 def images_of(source: Source) -> ImageBytes | None:
@@ -86,26 +127,38 @@ def scan_log(path: Path, store: Store | None) -> list[Finding]:
     except (OSError, ToolError) as error:
         return [Finding("unreadable", str(error), session=path.parent.name, file=shown(path))]
     header = checker.header if checker else None
-    damaged = [finding for finding in findings if finding.is_damage]
-    verdict = YES
-    if damaged:
-        verdict = "no"
-        with suppress(ToolError):
-            if not mended(log, images_of(source), False, log.plain)[2]:
-                verdict = YES
-            elif not mended(log, images_of(source), True, log.plain)[2]:
-                verdict = WITH_FLAG
+    damaged = any(finding.is_damage for finding in findings)
+    verdict = _can_be_mended(log, images_of(source)) if damaged else YES
     placed = placement(store, path, header) if store else []
     for finding in placed + findings:
-        finding.session, finding.file = header["id"] if header else path.parent.name, log.name
+        finding.session = header["id"] if header else path.parent.name
+        finding.file = log.name
         if finding.is_damage:  # `repair` publishes only a log that is whole, so one answer holds for all its faults.
             finding.repair = verdict
     if store and header and placed and not place(store, path, header, placed).sound:
-        if [finding.code for finding in placed] == ["duplicate-id"] and _rival_gives_way(store, path, header):
+        if _only_duplicate(placed) and _rival_gives_way(store, path, header):
             return findings  # The other one is the stray, and is reported.
         for finding in placed:
-            finding.repair = "no"
+            finding.repair = NO
     return sorted(placed + findings, key=lambda finding: finding.effect != STORE)
+
+
+def scan_store(store: Store, progress: Progress) -> Scan:
+    paths = logs_in(store)
+    scan: Scan = {}
+    for done, path in enumerate(paths, 1):
+        scan[shown(path)] = scan_log(path, store)
+        progress("Scanning", done, len(paths))
+    return scan
+
+
+def damaged_logs(scan: Scan) -> list[str]:
+    return [name for name, findings in scan.items() if any(finding.is_damage for finding in findings)]
+
+
+def _only_duplicate(faults: list[Finding]) -> bool:
+    """The log lies where it should, and all that is wrong is that another has its id."""
+    return [finding.code for finding in faults] == ["duplicate-id"]
 
 
 class Place(NamedTuple):
@@ -113,15 +166,19 @@ class Place(NamedTuple):
     target: Path | None = None  # None if it is only a copy, to be set aside.
 
 
-def _events(path: Path) -> tuple[list[bytes], bool]:
-    """The event lines that can be read, and whether that is all of them."""
+class _Events(NamedTuple):
+    lines: list[bytes]  # Those that can be read, without the header.
+    complete: bool
+
+
+def _events(path: Path) -> _Events:
     lines: list[bytes] = []
     try:
         for line in Log.at(path).lines():
             lines.append(line)
     except (ToolError, OSError):
-        return lines[1:], False
-    return lines[1:], True
+        return _Events(lines[1:], complete=False)
+    return _Events(lines[1:], complete=True)
 
 
 def _starts_with(longer: list[bytes], shorter: list[bytes]) -> bool:
@@ -133,26 +190,32 @@ def _starts_with(longer: list[bytes], shorter: list[bytes]) -> bool:
 
 def place(store: Store, path: Path, header: Json, faults: list[Finding]) -> Place:
     """A log is set aside only for a readable one that has every event of it."""
-    proper, (mine, whole) = proper_path(store, header), _events(path)
-    rivals = {
+    proper = proper_path(store, header)
+    mine = _events(path)
+    in_place = _only_duplicate(faults)
+    rivals = {  # Each other log of this session, and whether it lies where it should.
         other.path: other.path == proper_path(store, other.header)
         for other in store.namesakes(header["id"], path.parent)
     }
-    rivals.update({proper: True} if proper.exists() and not proper.samefile(path) else {})
-    misplaced = [finding.code for finding in faults] != ["duplicate-id"]
-    for rival, well_placed in rivals.items():
-        theirs, readable = _events(rival)
-        wins_tie = (well_placed, path) > (not misplaced, rival)
-        if whole and readable and _starts_with(theirs, mine) and (len(theirs) > len(mine) or wins_tie):
-            return Place(True)
-    return Place(misplaced and (proper not in rivals or _starts_with(mine, _events(proper)[0])), proper)
+    if proper.exists() and not proper.samefile(path):
+        rivals[proper] = True
+    for rival, rival_in_place in rivals.items():
+        theirs = _events(rival)
+        if not (mine.complete and theirs.complete and _starts_with(theirs.lines, mine.lines)):
+            continue
+        # Of two equal logs exactly one must stay: the one that lies where it should, else the first by path.
+        rival_wins_tie = rival < path if rival_in_place == in_place else rival_in_place
+        if len(theirs.lines) > len(mine.lines) or rival_wins_tie:
+            return Place(sound=True, target=None)
+    if in_place:  # Moving it would not help.
+        return Place(sound=False, target=proper)
+    loses_nothing = proper not in rivals or _starts_with(mine.lines, _events(proper).lines)
+    return Place(sound=loses_nothing, target=proper)
 
 
 def _rival_gives_way(store: Store, path: Path, header: Json) -> bool:
     for other in store.namesakes(header["id"], path.parent):
         faults = placement(store, other.path, other.header)
-        if [finding.code for finding in faults] == ["duplicate-id"] and not place(
-            store, other.path, other.header, faults
-        ).sound:
+        if _only_duplicate(faults) and not place(store, other.path, other.header, faults).sound:
             return False
     return True

@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import zstandard
 
@@ -19,16 +20,28 @@ from zcode_toolkit.dsh.rules.findings import Finding
 from zcode_toolkit.dsh.store import Store
 from zcode_toolkit.repair.scan import logs_in, placement
 
+_PAUSE = 0.3  # Seconds between two looks at the store.
 _RECENT = 3600  # Seconds. Such a log is read once at the start, so that its next record is judged at once.
+
+
+class _Seen(NamedTuple):
+    inode: int
+    size: int
+
+
+def _parse(line: bytes) -> Any:
+    return loads(line.decode(errors="replace"))
 
 
 class Follower:
     """The rules on order need what came before, so a log is read from its start once; after that, only new frames."""
 
     def __init__(self, store: Store, path: Path) -> None:
-        self._store, self._path = store, path
+        self._store = store
+        self._path = path
         self.offset = 0
-        self._splitter, self._decoder = LineSplitter(), zstandard.ZstdDecompressor()
+        self._splitter = LineSplitter()
+        self._decoder = zstandard.ZstdDecompressor()
         self._checker: Checker | None = None
         self._stuck = False
 
@@ -42,19 +55,18 @@ class Follower:
         try:
             for line in self._lines(data):
                 if self._checker is None:
-                    self._checker = Checker(read_header(loads(line.decode(errors="replace"))), self._store.attachment)
+                    self._checker = Checker(read_header(_parse(line)), self._store.attachment)
                     found += placement(self._store, self._path, self._checker.header)
                 else:
-                    self._checker.feed_line(line, lambda text: loads(text.decode(errors="replace")))
+                    self._checker.feed_line(line, _parse)
         except (ToolError, ValueError) as error:
             self._stuck = True
             found.append(Finding(error.code if isinstance(error, Damage) else "unreadable", str(error)))
-        found = (self._checker.take_faults() if self._checker else []) + found
+        if self._checker:
+            found = self._checker.take_faults() + found
         for finding in found:
-            finding.session, finding.file = (
-                self._checker.header["id"] if self._checker else self._path.parent.name,
-                shown(self._path),
-            )
+            finding.session = self._checker.header["id"] if self._checker else self._path.parent.name
+            finding.file = shown(self._path)
         return [finding for finding in found if finding.is_damage]
 
     def _lines(self, data: bytes) -> Iterator[bytes]:
@@ -79,11 +91,11 @@ class Watcher:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._followers: dict[Path, Follower] = {}
-        self._seen: dict[Path, tuple[int, int]] = {}
+        self._seen: dict[Path, _Seen] = {}
         for path in logs_in(store):
             with suppress(OSError):
                 state = path.stat()
-                self._seen[path] = state.st_ino, state.st_size
+                self._seen[path] = _Seen(state.st_ino, state.st_size)
                 if state.st_mtime > time.time() - _RECENT:
                     self._follower(path)
 
@@ -94,17 +106,26 @@ class Watcher:
         if path not in self._followers:
             self._followers[path] = Follower(self._store, path)
             if path in self._seen:  # What was there before we started is for `scan` to report.
-                self._followers[path].advance(self._seen[path][1])
+                self._followers[path].advance(self._seen[path].size)
         return self._followers[path]
 
     def poll(self) -> Iterator[Finding]:
         for path in logs_in(self._store):
             with suppress(OSError):
-                state, before = path.stat(), self._seen.get(path)
-                if before == (state.st_ino, state.st_size):
+                state = path.stat()
+                current = _Seen(state.st_ino, state.st_size)
+                before = self._seen.get(path)
+                if before == current:
                     continue
                 follower = self._follower(path)
-                if before and (before[0] != state.st_ino or state.st_size < follower.offset):
-                    follower = self._followers[path] = Follower(self._store, path)  # Replaced, as by a repair.
-                self._seen[path] = state.st_ino, state.st_size
-                yield from follower.advance(state.st_size)
+                if before and (before.inode != current.inode or current.size < follower.offset):
+                    follower = Follower(self._store, path)  # The log was replaced, as by a repair.
+                    self._followers[path] = follower
+                self._seen[path] = current
+                yield from follower.advance(current.size)
+
+    def follow(self) -> Iterator[Finding]:
+        """New damage as it appears, without end."""
+        while True:
+            yield from self.poll()
+            time.sleep(_PAUSE)

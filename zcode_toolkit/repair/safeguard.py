@@ -1,0 +1,132 @@
+"""A verified copy of a store to fall back on, and then the repair of every log in it."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import shutil
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from zcode_toolkit.base.errors import ToolError, size_text
+from zcode_toolkit.base.files import Progress, file_chunks, long_path, make_folder, publish, shown, stamp_text
+from zcode_toolkit.base.jsonio import Json, dumps
+from zcode_toolkit.dsh.store import Store
+from zcode_toolkit.model.marks import now
+from zcode_toolkit.repair import rewrite
+from zcode_toolkit.repair.scan import WITH_FLAG, YES, Scan, damaged_logs, scan_store
+
+MANIFEST = "manifest.json"
+
+
+class Failure(NamedTuple):
+    """A repair that could not be planned or written. The others go on."""
+
+    file: str
+    error: str
+
+    def to_json(self) -> Json:
+        return {"file": self.file, "written": False, "error": self.error}
+
+
+@dataclass
+class Safeguard:
+    """What was done, or in a preview what would be."""
+
+    folder: Path  # Of the copy.
+    files: int
+    before: Scan
+    repairs: list[rewrite.Repair | Failure]
+    after: Scan  # In a preview, the same as `before`.
+
+
+def safeguard_store(
+    store: Store, folder: Path, stand_ins: bool, commit: bool, new_progress: Callable[[], Progress]
+) -> Safeguard:
+    """Nothing is repaired unless the copy is whole. `new_progress` is called at the start of each long stage."""
+    stamp = now()
+    files = len(files_to_copy(store, folder))
+    if folder.exists() and any(folder.iterdir()):  # Never over an earlier copy, which may be the better one.
+        folder /= f"dsh-{stamp_text(stamp)}"
+    if commit:
+        files = copy_store(store, folder, new_progress())
+    before = scan_store(store, new_progress())
+    mendable = (YES, WITH_FLAG) if stand_ins else (YES,)
+    names = [name for name in damaged_logs(before) if before[name][0].repair in mendable]
+    repairs = [_repair(store, name, stand_ins, commit, stamp) for name in names]
+    after = scan_store(Store(store.sessions), new_progress()) if commit and repairs else before
+    return Safeguard(folder, files, before, repairs, after)
+
+
+def _repair(store: Store, name: str, stand_ins: bool, commit: bool, stamp: int) -> rewrite.Repair | Failure:
+    try:
+        if commit:  # A fresh view each time: moving one log changes what is wrong with its namesake.
+            store = Store(store.sessions)
+        repair = rewrite.plan(long_path(name), store, stand_ins)
+        if commit and repair.due:
+            rewrite.apply(repair, stamp)
+    except (ToolError, OSError) as error:
+        return Failure(name, str(error))
+    repair.data = b""  # Otherwise every mended log of the store would be in memory at once.
+    return repair
+
+
+def _checksum(path: Path) -> str:
+    summed = hashlib.sha256()
+    for chunk in file_chunks(path):
+        summed.update(chunk)
+    return summed.hexdigest()
+
+
+def _noting(chunks: Iterator[bytes], note: Callable[[bytes], None]) -> Iterator[bytes]:
+    for chunk in chunks:
+        note(chunk)
+        yield chunk
+
+
+def files_to_copy(store: Store, folder: Path) -> list[Path]:
+    """Sessions, attachments and the sidebar's records. The rest of DSH's home holds its keys and its programs."""
+    trees = [store.sessions, store.home / "attachments", store.home / "storages"]
+    real = folder.resolve()
+    home = store.home if store.sessions.name == "sessions" else store.sessions
+    if any(tree.resolve() in (real, *real.parents) for tree in (home, *trees)):
+        raise ToolError(
+            f"{shown(folder)} is inside the store, so nothing was copied or repaired. "
+            f"Choose a folder outside {shown(home)}."
+        )
+    found: list[Path] = []
+
+    def fail(error: OSError) -> None:
+        raise error
+
+    for tree in filter(Path.is_dir, trees):
+        for parent, _, names in os.walk(tree, onerror=fail, followlinks=True):
+            found += sorted(Path(parent, name) for name in names if Path(parent, name).is_file())
+    return found
+
+
+def copy_store(store: Store, folder: Path, progress: Progress) -> int:
+    """Copy, then read each copy back. The manifest comes last: a folder without one is no whole copy."""
+    files = files_to_copy(store, folder)
+    make_folder(folder)
+    needed = sum(path.stat().st_size for path in files)
+    free = shutil.disk_usage(folder).free
+    if free < needed:
+        raise ToolError(
+            f"The copy needs {size_text(needed)}, and {shown(folder)} has {size_text(free)} free. Nothing was repaired."
+        )
+    manifest = {}
+    for done, path in enumerate(files):
+        progress("Copying", done, len(files))
+        name = path.relative_to(store.home)
+        summed = hashlib.sha256()
+        publish(folder / name, _noting(file_chunks(path), summed.update))
+        if _checksum(folder / name) != summed.hexdigest():
+            raise ToolError(f"The copy of {shown(path)} does not match it, so nothing was repaired. Try another disk.")
+        manifest[name.as_posix()] = {"sha256": summed.hexdigest(), "bytes": (folder / name).stat().st_size}
+    progress("Copying", len(files), len(files))
+    text = dumps({"format": 1, "source": shown(store.home), "files": manifest})
+    publish(folder / MANIFEST, [text.encode("utf-8", "backslashreplace")])
+    return len(files)

@@ -65,10 +65,10 @@ class EventWriter:
         if self.life.step is not None:
             self.in_step("step/end", {})
 
-    def close_turn(self, reason: str) -> None:
+    def close_turn(self, reason: str, **details: Any) -> None:
         self.close_step()
         if self.life.turn is not None:
-            self.add("turn/end", {"turn": self.life.turn, "reason": {"kind": reason}})
+            self.add("turn/end", {"turn": self.life.turn, "reason": {"kind": reason, **details}})
 
     def recover(self) -> None:
         """Close what a crash left open, as DSH does on resume."""

@@ -9,13 +9,15 @@ from typing import NamedTuple
 from dsh_events import EventWriter
 from dsh_format import VERSION
 from zcode_map import CallIds, translate
-from zcode_toolkit.base.errors import ToolError
 from zcode_toolkit.base.jsonio import Json, dumps, mend_surrogates, object_or_empty, whole
 from zcode_toolkit.base.paths import file_leaf
+from zcode_toolkit.base.text import counted
 from zcode_toolkit.dsh.messages import OUTCOME_UNKNOWN, card, framed, head_message, result_message, text_block
 from zcode_toolkit.dsh.rules.checker import Checker, image_facts
 from zcode_toolkit.model.budget import entry_tokens
+from zcode_toolkit.model.client import CannotAppend
 from zcode_toolkit.model.conversation import (
+    CLIENT_NAMES,
     DSH,
     PROMPT,
     SUMMARY,
@@ -31,7 +33,7 @@ from zcode_toolkit.model.conversation import (
     one_line,
 )
 from zcode_toolkit.model.delivery import Delivery, Options
-from zcode_toolkit.model.marks import HANDOFF
+from zcode_toolkit.model.marks import HANDOFF, TAKES_BACK
 from zcode_toolkit.model.media import placeholder
 from zcode_toolkit.model.names import derived_id
 from zcode_toolkit.model.report import Report
@@ -55,6 +57,7 @@ class Built:
     title: str
     inherited: int
     attachments: list[Attachment] = field(default_factory=list)
+    as_of: int = 0  # The time by which the sidebar should sort it.
 
 
 class _Asked(NamedTuple):
@@ -102,32 +105,38 @@ class LogBuilder:
         stored = delivery.existing.entries if delivery.existing else []
         self._call_ids = CallIds({call.id for call in calls(stored)}, report)
         wanted = {entry.key: entry for entry in delivery.entries}
-        self._entry_at = {entry.ref: wanted[entry.key] for entry in stored}  # By the seq of its message.
+        self._entry_at = {entry.ref: wanted[entry.key] for entry in stored if entry.key in wanted}  # By its seq.
         self._order = {entry: index for index, entry in enumerate(delivery.entries)}
         self._model = {"provider": options.provider or "zcode", "model": options.model or "unknown"}
         self._children = {child.target_id: child for child in delivery.children}
         # Whether the model still has to speak: after a prompt, a tool's result, or half a reply.
         # A turn that is closed in this state ends as "interrupted".
         self._reply_due = False
+        self._failure = ""  # The error in which the open turn ends, if it does.
 
     def build(self) -> Built:
         out = self._out
         delivery = self._delivery
         if delivery.existing:
             out.recover()
-        out.time = delivery.new[0].time
+        out.time = delivery.new[0].time if delivery.new else delivery.batch.stamp
         if not delivery.existing:
             self._begin()
         if not len(out.life.surface):
             # Without a head, DSH appends its own system message on resume, and refuses the log from then on.
             out.open_step()
             out.in_step("system/message", {"message": head_message(delivery.batch.mark("head"))}, surfaceOp="append")
+        if delivery.taken_back:
+            self._take_back()
         for entry in delivery.new:
             out.time = entry.time
             if isinstance(entry, Step):
                 self._step(entry)
             elif isinstance(entry, Message):
                 self._message(entry)
+            if entry.failure:
+                self._failure = delivery.failure_text(entry)
+                self._reply_due = True
             out.end_frame(if_full=True)
         self._close_turn()
         self._state()
@@ -141,13 +150,14 @@ class LogBuilder:
             title=title,
             inherited=records.inherited or 0,
             attachments=self._attachments,
+            as_of=max(records.last_prompt_time, delivery.shown_as_of),
         )
 
     def _check_live_order(self) -> None:
         """DSH must send its model exactly the delivery's live entries, in their order."""
         sent = [self._entry_at[seq] for seq in self._out.life.surface if seq in self._entry_at]
         if sent != [entry for entry in self._delivery.entries if entry.live]:
-            raise ToolError(
+            raise CannotAppend(
                 "This compaction cannot be added to the DSH twin in order. Make a fresh twin with `sync --from`."
             )
 
@@ -165,9 +175,37 @@ class LogBuilder:
         out = self._out
         next_time = out.time
         out.time = out.checker.last_time
-        out.close_turn("interrupted" if self._reply_due else "completed")
+        if self._failure:
+            out.close_turn("error", error={"message": self._failure, "code": "UNKNOWN"})
+        else:
+            out.close_turn("interrupted" if self._reply_due else "completed")
         out.time = next_time
         self._reply_due = False
+        self._failure = ""
+
+    def _take_back(self) -> None:
+        """Follow a rewind. A log only grows, so an empty message, which DSH does not send, replaces what is to go.
+
+        The UI goes on showing those turns, so a notice says what became of them.
+        """
+        out = self._out
+        batch = self._delivery.batch
+        going = {entry.ref for entry in self._delivery.taken_back}
+        stretches: list[list[int]] = [[]]
+        for seq in out.life.surface:
+            if seq in going or (stretches[-1] and out.life.nodes[seq].role == "tool"):  # A result follows its reply.
+                stretches[-1].append(seq)
+            elif stretches[-1]:
+                stretches.append([])
+        what = counted(len(going), "message")
+        notice = _notice(
+            f"Rewound in {CLIENT_NAMES[self._delivery.source.client]}: the model no longer sees {what} above"
+        )
+        empty: Json = {"role": "user", "content": [], "source": notice}
+        out.open_step()
+        for stretch in filter(None, stretches):
+            out.replace(stretch, {"id": batch.mark(f"back{stretch[0]}", TAKES_BACK), **empty})
+        out.add("user/message", {"id": batch.mark("back", TAKES_BACK), **empty}, surfaceOp="append")
 
     def _blocks(self, content: Content) -> list[Json]:
         return [text_block(item) if isinstance(item, str) else self._attachment(item) for item in content]
@@ -295,6 +333,7 @@ class LogBuilder:
             self._result(asked, delivery.batch.mark(f"{step.key}r{index}"), started)
         out.close_step()
         self._reply_due = bool(asked_calls) or step.streaming
+        self._failure = ""  # The turn went on after all.
 
     def _ask(self, call: Call, step: Step, index: int) -> _Asked:
         if self._delivery.source.client == DSH:

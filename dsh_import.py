@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import zstandard
 
+from dsh_events import EventWriter
 from dsh_format import LOCK_NAME, VERSION, LineSplitter, Log, packer, unpack
 from dsh_from_zcode import Built, LogBuilder, new_header
 from zcode_toolkit.base.errors import ToolError
@@ -27,12 +28,13 @@ from zcode_toolkit.base.files import (
     shown,
     stamp_text,
 )
-from zcode_toolkit.base.jsonio import MAX_SAFE_INTEGER, Json
+from zcode_toolkit.base.jsonio import MAX_SAFE_INTEGER, Json, mend_surrogates
 from zcode_toolkit.dsh.lookup import last_batch
 from zcode_toolkit.dsh.read import log_facts
 from zcode_toolkit.dsh.rules.checker import Checker, check_log
 from zcode_toolkit.dsh.sidebar import Registry, forget_title, refresh_title, write_title
 from zcode_toolkit.dsh.store import Store, Stored
+from zcode_toolkit.model.client import CannotAppend
 from zcode_toolkit.model.delivery import Delivery, Options
 from zcode_toolkit.model.report import Report
 
@@ -42,6 +44,11 @@ _TOLERATED = ("half-surrogate", "block-type")
 
 def _held(folder: Path) -> str:
     return f"DSH has the session {folder.name} open, so nothing was written. Quit DSH, then run this again."
+
+
+def refuse_if_open(session: Stored) -> None:
+    if is_locked(session.lock_path):
+        raise Busy(_held(session.path.parent))
 
 
 @contextmanager
@@ -111,7 +118,7 @@ class Write:
 def require_current(session: Stored) -> None:
     version = session.header.get("version")
     if version != VERSION:
-        raise ToolError(
+        raise CannotAppend(
             f"The DSH session {session.id} is still in format v{version}, and only v{VERSION} can be added to. "
             "Open it once in DSH 0.2 or later, which upgrades it, or make a fresh twin with `sync --from zcode`."
         )
@@ -124,7 +131,7 @@ def prepare(
     stored = store.by_id[delivery.target_id] if delivery.existing else None
     header = stored.header if stored else new_header(delivery, parent)
     writes = [write for child in delivery.children for write in prepare(store, child, plain, options, report, header)]
-    if not delivery.new:
+    if not delivery.changes_target:
         return writes
     path = stored.path if stored else store.log_path(delivery.cwd, delivery.target_id)
     seen = fingerprint(path)
@@ -141,19 +148,33 @@ def prepare(
     return [*writes, Write(path, built, kept, seen)]
 
 
-def _check_twin(twin: Stored, log: Log, events_read: int) -> Checker:
+def _check_twin(twin: Stored, log: Log, events_read: int | None) -> Checker:
     """The checker at the end of a log that is sound, and still as long as when its conversation was read."""
     findings, checker = check_log(log)
     faults = [found for found in findings if found.is_damage and found.code not in _TOLERATED]
     if faults or checker is None:
-        raise ToolError(f"{log.name} is damaged ({faults[0].text()}). Run `dsh repair {twin.id}` first.")
-    if checker.next_seq != events_read:
+        raise CannotAppend(f"{log.name} is damaged ({faults[0].text()}). Run `dsh repair {twin.id}` first.")
+    if events_read not in (None, checker.next_seq):
         # DSH appends a moment after it opens a session. While it holds the lock, a plain rerun would not help.
-        if is_locked(twin.lock_path):
-            raise Busy(_held(twin.path.parent))
+        refuse_if_open(twin)
         raise _changed(twin.path)
     checker.take_faults()  # The tolerated ones must not fail the check of what we add.
     return checker
+
+
+def prepare_title(session: Stored, title: str, time: int) -> Write:
+    require_current(session)
+    seen = fingerprint(session.path)
+    log = Log.at(session.path)
+    checker = _check_twin(session, log, None)
+    out = EventWriter(checker, log.plain, Report())
+    out.time = time
+    title, _ = mend_surrogates(title)
+    out.add("session/title", {"title": title, "messageSeqs": [], "source": {"kind": "user"}})
+    records = checker.records
+    built = Built(checker.header, out.finish(), checker.next_seq - 1, title, records.inherited or 0)
+    built.as_of = records.last_prompt_time
+    return Write(session.path, built, whole_lines(log), seen)
 
 
 def _changed(path: Path) -> ToolError:
@@ -232,7 +253,7 @@ def _list_in_sidebar(store: Store, writes: list[Write], stamp: int) -> Registry:
     registry.save()
     for write in writes:
         built = write.built
-        write_title(store, built.header, built.title, built.last_seq, built.inherited)
+        write_title(store, built.header, built.title, built.last_seq, built.inherited, built.as_of)
     return registry
 
 

@@ -213,6 +213,16 @@ def insert(db: sqlite3.Connection, table: str, values: Json, verb: str = "insert
     db.execute(statement, [values[name] for name in names])
 
 
+def update(db: sqlite3.Connection, table: str, values: Json, **where: str) -> None:
+    """Leaves out the columns that this layout lacks."""
+    names = [name for name in columns(db, table) if name in values]
+    if names:
+        settings = ", ".join(f"{quoted(name)} = ?" for name in names)
+        conditions = " and ".join(f"{quoted(name)} = ?" for name in where)
+        statement = f"update {quoted(table)} set {settings} where {conditions}"
+        db.execute(statement, [*(values[name] for name in names), *where.values()])
+
+
 def row_json(text: Any) -> Any:
     if len(text) > MAX_LINE:
         raise TooLarge("A row of ZCode's database", size_text(MAX_LINE))

@@ -10,24 +10,24 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from zcode_common import Store, columns, insert, project_id, slug, transaction
+from zcode_common import Store, columns, insert, project_id, slug, transaction, update
 from zcode_read import stored_rows
 from zcode_toolkit.base.errors import MISSHAPEN, ToolError
 from zcode_toolkit.base.files import UNFINISHED, one_writer, publish, remove_empty
 from zcode_toolkit.base.jsonio import Json, dumps, loads, mend_surrogates, text_or
-from zcode_toolkit.model.conversation import PROMPT, Conversation, Entry, Goal, Message, entry_text, messages
+from zcode_toolkit.model.conversation import PROMPT, Conversation, Goal, Message, messages
 from zcode_toolkit.model.delivery import Delivery
 from zcode_toolkit.model.marks import Batch
 from zcode_toolkit.model.names import derived_id
 from zcode_toolkit.model.report import Report
 from zcode_toolkit.model.request import Safety
+from zcode_toolkit.zcode import sidebar
 from zcode_toolkit.zcode import snapshot as zcode_snapshot
 from zcode_toolkit.zcode.rows import RowBuilder
 from zcode_toolkit.zcode.selection import ENTRY_TYPE, Selection
 
 HISTORY_PROMPTS = 20
 STATE_TABLES = ("todo", "session_target")
-_SEARCHABLE = 200_000  # Characters of conversation in the desktop's search index.
 _PENDING = "pending.zcode-tool"
 _ROWS_AT_ONCE = 200
 
@@ -113,10 +113,10 @@ def apply(
             _write_history(out.db, delivery)
         session = _session_row(out.db, delivery.target_id)
         if out.index and delivery.existing:
-            query = "update tasks set updated_at = max(updated_at, ?) where task_id = ?"
-            out.index.execute(query, [session["time_updated"] if delivery.new else 0, delivery.target_id])
+            if delivery.new:
+                sidebar.touch(out.index, delivery.target_id, session["time_updated"])
         elif out.index:
-            _list_task(out.index, session, delivery.entries)
+            sidebar.list_task(out.index, session, delivery.entries)
         artifacts = [artifact for builder in builders for artifact in builder.artifacts]
         out.files_depend_on({artifact.path: artifact.message_id for artifact in artifacts})
         for artifact in artifacts:
@@ -151,9 +151,8 @@ def _write_family(
         updated = max(entry.time for entry in delivery.new)
         if delivery.existing:
             builder.undo_record = _before(out, delivery, updated)
-            out.db.execute(
-                "update session set time_updated = max(time_updated, ?) where id = ?", [updated, delivery.target_id]
-            )
+            query = "update session set time_updated = max(time_updated, ?, ?) where id = ?"
+            out.db.execute(query, [updated, delivery.shown_as_of, delivery.target_id])
         else:
             _write_session(out.db, delivery, parent, selection, updated, report)
         _write_rows(out.db, delivery.target_id, builder)
@@ -173,9 +172,7 @@ def _before(out: Writing, delivery: Delivery, time: int) -> Json:
             rows = out.db.execute(f"select * from {table} where session_id = ?", [session_id])
             before[table] = [dict(row) for row in rows]
     if out.index:
-        task = out.index.execute("select updated_at from tasks where task_id = ?", [session_id]).fetchone()
-        if task:
-            before["task_updated_at"] = task["updated_at"]
+        before["task"] = sidebar.activity(out.index, session_id)
     return before
 
 
@@ -206,7 +203,7 @@ def _write_session(
         "permission": '{"mode":"build"}',
         "trace_id": derived_id("", name),
         "time_created": created,
-        "time_updated": max(created, updated),
+        "time_updated": max(created, updated, delivery.shown_as_of),
     }
     insert(db, "session", row)
     if selection.entry and columns(db, "session_entry"):
@@ -337,52 +334,19 @@ def _typed_text(prompt: Message) -> str:
     return "\n\n".join(item for item in prompt.content if isinstance(item, str))
 
 
-def _searchable_text(entries: list[Entry]) -> str:
-    texts = []
-    size = 0
-    for entry in entries:
-        texts.append(entry_text(entry))
-        size += len(texts[-1]) + 1
-        if size > _SEARCHABLE:
-            break
-    return mend_surrogates("\n".join(texts)[:_SEARCHABLE])[0]
-
-
-def _list_task(index: sqlite3.Connection, session: Json, entries: list[Entry]) -> None:
-    """Give a top-level session its row in the desktop's sidebar."""
-    name = session["id"]
-    cwd = session["directory"]
-    if index.execute("select 1 from tasks where task_id = ?", [name]).fetchone():
-        return
-    # The provider is the agent, not the model: any other value is filtered out. The newer `host_id` and `cli_*`
-    # columns stay NULL, which is what makes ZCode adopt the row at its next start.
-    shared = {"title": session["title"], "mode": "build", "provider": "glm"}
-    meta = {
-        "taskId": name,
-        "traceId": session.get("trace_id") or derived_id("", name),
-        "workspacePath": cwd,
-        **shared,
-        "createdAt": session["time_created"],
-        "updatedAt": session["time_updated"],
-        "status": "completed",
-    }
-    row = {
-        **shared,
-        "workspace_key": cwd,
-        "workspace_path": cwd,
-        "task_id": name,
-        "task_status": "completed",
-        "created_at": session["time_created"],
-        "updated_at": session["time_updated"],
-        "meta_json": dumps(meta),
-        "searchable_text": _searchable_text(entries),
-    }
-    insert(index, "tasks", row)
-
-
 def finish_listing(store: Store, conversation: Conversation, safety: Safety) -> None:
     """Add the index row of a session of ours, if a run was killed between the two databases."""
     store.refuse_if_running(safety.force)
     with writing(store) as out:
         if out.index:
-            _list_task(out.index, _session_row(out.db, conversation.id), conversation.entries)
+            sidebar.list_task(out.index, _session_row(out.db, conversation.id), conversation.entries)
+
+
+def rename(store: Store, session_id: str, title: str, time: int, safety: Safety) -> None:
+    store.refuse_if_running(safety.force)
+    title, _ = mend_surrogates(title)
+    with writing(store) as out:
+        values = {"title": title, "title_source": "custom", "time_title_updated": time}
+        update(out.db, "session", values, id=session_id)
+        if out.index:
+            sidebar.retitle(out.index, session_id, title)

@@ -14,6 +14,7 @@ from zcode_toolkit.base.errors import MAX_CHILD_DEPTH, MISSHAPEN, ToolError
 from zcode_toolkit.base.jsonio import Json, object_or_empty, text_or, whole
 from zcode_toolkit.model.conversation import (
     NOTE,
+    PROMPT,
     REMINDER,
     SUMMARY,
     ZCODE,
@@ -21,12 +22,16 @@ from zcode_toolkit.model.conversation import (
     Entry,
     Goal,
     Message,
+    Retry,
     Step,
     StoredState,
     Tip,
     Todo,
     default_title,
+    entry_text,
     is_kind,
+    is_news,
+    messages,
     settle,
     tip,
 )
@@ -50,6 +55,7 @@ class Session(NamedTuple):
     parent: str
     deleted: bool
     rewound: bool
+    title_time: int = 0  # 0 where ZCode has not recorded it.
 
     @property
     def listed(self) -> bool:
@@ -101,6 +107,15 @@ class Database:
         return found
 
     @cached_property
+    def archived(self) -> set[str]:
+        if not self.has_index:
+            return set()
+        with read_only(self.store.index) as index:
+            if "archived" not in columns(index, "tasks"):
+                return set()
+            return {row[0] for row in index.execute("select task_id from tasks where archived")}
+
+    @cached_property
     def has_index(self) -> bool:
         return self.store.index.is_file()
 
@@ -121,6 +136,7 @@ class Database:
                 parent=text_or(row.get("parent_id")),
                 deleted=row.get("time_deleted") is not None or self.index_rows.get(name, False),
                 rewound=bool(row.get("revert")),
+                title_time=whole(row.get("time_title_updated")),
             )
         return found
 
@@ -234,6 +250,8 @@ class Database:
         rows = [self._row(session.id, number, message) for number, message in enumerate(self.messages(session.id), 1)]
         conversation = Conversation(ZCODE, session.id, session.title, session.cwd, session.created)
         conversation.origin = self.origin(session.id)
+        # The title that we gave it counts from then, so that one chosen with --title holds.
+        conversation.title_time = session.title_time or (conversation.origin.stamp if conversation.origin else 1)
         revert = self._revert(session)
         conversation.stored = StoredRows(rows, revert)
         try:
@@ -301,7 +319,35 @@ def _follow_chain(conversation: Conversation, rows: list[Row], revert: Json) -> 
         else:
             conversation.rewound.update(entry.key for entry in row.entries)
             conversation.changes.append((number, "rewound"))
+    _attach_failures([row for row in rows if row in shown])
+    if conversation.rewound:
+        _find_retries(rows, shown)
     conversation.turn_open = _find_turns(conversation.entries)
+
+
+def _attach_failures(rows: list[Row]) -> None:
+    """A stop on quota is mostly a reply with no content, so it belongs to whatever came last."""
+    last = None
+    for row in rows:
+        last = row.entries[-1] if row.entries else last
+        if row.failure and last:
+            last.failure = row.failure
+
+
+def _find_retries(rows: list[Row], shown: set[Row]) -> None:
+    """A prompt is a retry if the same one is among the rewound messages just before it."""
+    rewound: list[Entry] = []
+    for row in rows:
+        if row not in shown:
+            rewound += row.entries
+            continue
+        for prompt in messages(row.entries, PROMPT):
+            tries = [old for old in messages(rewound, PROMPT) if entry_text(old) == entry_text(prompt)]
+            if tries:
+                discarded = frozenset(entry.key for entry in rewound[rewound.index(tries[0]) :])
+                prompt.retry = Retry(tuple(old.key for old in tries), discarded)
+        if any(map(is_news, row.entries)):
+            rewound = []
 
 
 def _find_turns(entries: list[Entry]) -> bool:
@@ -314,4 +360,6 @@ def _find_turns(entries: list[Entry]) -> bool:
             if entry.kind == NOTE and not running:
                 entry.opens_turn = True
             running = True
-    return running
+        if entry.failure:
+            running = False
+    return running or any(entry.failure for entry in entries[-1:])

@@ -10,7 +10,7 @@ from zcode_toolkit.model.conversation import Message, entry_text
 from zcode_toolkit.model.request import Request
 from zcode_toolkit.move import sync as move_sync
 from zcode_toolkit.move.copy import chosen
-from zcode_toolkit.move.standing import status
+from zcode_toolkit.move.standing import fullest, status
 from zcode_toolkit.move.stores import Stores
 
 __all__ = ["ToolError", "history", "sessions", "sync"]
@@ -36,7 +36,7 @@ def sessions(*, db: str | None = None, root: str | None = None) -> list[dict[str
 def history(name: str, *, db: str | None = None, root: str | None = None) -> list[dict[str, Any]]:
     """What was said in a session, in order, without reasoning or calls. `live` is false once it is compacted away."""
     with Stores(db, root) as stores:
-        conversation = stores.read(stores.find(name), children=False)
+        conversation = stores.read(fullest(stores, name), children=False)
     return [
         {"kind": entry.kind if isinstance(entry, Message) else "reply", "text": text, "live": entry.live}
         for entry in conversation.entries
@@ -46,7 +46,7 @@ def history(name: str, *, db: str | None = None, root: str | None = None) -> lis
 
 def sync(name: str, *, commit: bool = False, db: str | None = None, root: str | None = None) -> dict[str, Any]:
     """As the `sync` command. Returns what that prints with --json."""
-    choices = move_sync.Choices(Request(commit=commit, summarise=fold_summary))
+    choices = move_sync.Choices(Request(commit=commit, summarise=fold_summary, to_top=True))
     with Stores(db, root) as stores:
         stores.require()
-        return move_sync.sync(stores, stores.find(name, twins=True), choices).to_json()
+        return move_sync.sync(stores, stores.find(name), choices).to_json()

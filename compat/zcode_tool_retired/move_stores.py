@@ -92,7 +92,7 @@ class Stores(ExitStack):
         return standing.status(self.current, session) if session else NOT_MOVED
 
     def find(self, name: str, twins: bool = False) -> Named:
-        session = self.current.find(name, twins)
+        session = self.current.find(name)
         return source_of(session) if session.client is self.current.dsh else row_of(session)
 
     def stored(self, source: Source) -> Stored | None:

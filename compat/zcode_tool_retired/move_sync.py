@@ -9,6 +9,7 @@ from zcode_tool_retired.move_session import summarising
 from zcode_tool_retired.move_stores import Link, Named, Stores
 from zcode_toolkit.model.conversation import Conversation
 from zcode_toolkit.model.request import Request
+from zcode_toolkit.move import parting
 from zcode_toolkit.move import stores as current_stores
 from zcode_toolkit.move import sync as current
 from zcode_toolkit.move.write import Outcome
@@ -30,12 +31,12 @@ class Choices:
         return self.current().towards(current_stores.Stores().client(client))
 
 
-Diverged = current.Diverged
+Diverged = parting.Diverged
 accept_old_arguments(Diverged, "__init__", {"zcode": "one", "dsh": "other"})
 
 
 def refuse_divergence(zcode: Conversation, dsh: Conversation) -> None:
-    current.refuse_divergence(zcode, dsh)
+    parting.refuse_divergence(zcode, dsh)
 
 
 def in_step(stores: Stores, link: Link, choices: Choices) -> Outcome:

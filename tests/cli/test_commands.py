@@ -47,7 +47,6 @@ def test_every_command_flag_and_code_has_help_and_docs():
 @pytest.mark.parametrize(
     "words",
     [
-        "",
         "zcode2dsh",
         "zcode2dsh export",
         "zcode2dsh export a --all",

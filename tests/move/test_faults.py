@@ -5,8 +5,6 @@ import json
 import os
 import shutil
 import sqlite3
-import subprocess
-import sys
 from contextlib import ExitStack, closing
 
 import pytest
@@ -82,14 +80,6 @@ def remains(world):
     )
 
 
-def stopped(how, stage, words):
-    if not hasattr(os, "fork"):
-        return subprocess.run([sys.executable, stopper.__file__, how, str(stage), *words]).returncode
-    if (child := os.fork()) == 0:
-        stopper.stop_at(how, stage, words)
-    return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-
-
 WAYS = ["export", "convert", "sync to dsh", "sync to zcode", "overwrite"]
 
 
@@ -106,7 +96,7 @@ def test_stopping_at_any_stage_loses_nothing_and_a_rerun_finishes(world, tmp_pat
     for stage in itertools.count(1):
         shutil.rmtree(long_path(world.folder))
         shutil.copytree(long_path(saved), long_path(world.folder), copy_function=shutil.copyfile)
-        code = stopped(how, stage, world.words(*words))
+        code = stopper.stopped(how, stage, world.words(*words))
         if code == stopper.FINISHED:
             break
         assert code in {"kill": [stopper.KILLED], "full disk": [0, 1], "interrupt": [130]}[how], stage

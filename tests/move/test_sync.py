@@ -64,7 +64,8 @@ def test_divergence_changes_nothing_until_a_side_is_chosen(world, twin, side):
     assert world.run("sync", "--all", "--commit").code == 1
     before, chosen = world.state(), "sess_own" if side == "zcode" else twin
     fresh = world.ok("sync", twin, "--from", side, "--commit")["target_id"]
-    assert world.state() > before and world.said(fresh)[2:] == [f"{side} way", f"re: {side} way"]
+    assert {line for line in before if '"message"' in line} <= world.state()
+    assert world.said(fresh)[2:] == [f"{side} way", f"re: {side} way"]
     world.grow(fresh, "onwards")
     assert world.ok("sync", chosen, "--commit")["target_id"] == chosen and world.said(chosen) == world.said(fresh)
     assert world.ok("sync", "--all", "--commit")["failed"] == 0
@@ -201,7 +202,8 @@ def test_fidelity_holds_across_syncs_without_touching_what_is_there(world, twin)
                 script.reply("Working on it. " * 20, ("bash", SLOW, "x" * 4000))
         before = {line for line in world.state() if line.startswith(('INSERT INTO "message"', 'INSERT INTO "part"'))}
         world.ok("sync", twin, "--budget", 6000, "--commit")
-        assert world.state() > before and tokens(world.read("sess_own").entries) <= 6000
+        assert {line for line in before if '"message"' in line} <= world.state()
+    assert tokens(world.read("sess_own").entries) <= 6000
     assert len(zcode_replay.prompts_shown(world.zcode, "sess_own")) == 76
     with world.continuing(twin) as script:
         script.compact("DSH's own summary", world.read(twin).entries[-2].ref)

@@ -3,6 +3,7 @@
 import errno
 import os
 import sqlite3
+import subprocess
 import sys
 from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
@@ -49,6 +50,14 @@ def stop_at(how, stage, words):
             code = zcode_tool.main(words)
     finally:
         os._exit(FINISHED if left[0] > 0 and code == 0 else code)
+
+
+def stopped(how, stage, words):
+    if not hasattr(os, "fork"):
+        return subprocess.run([sys.executable, __file__, how, str(stage), *words]).returncode
+    if (child := os.fork()) == 0:
+        stop_at(how, stage, words)
+    return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
 
 
 if __name__ == "__main__":

@@ -36,6 +36,14 @@ def local_time(milliseconds: int) -> str:
         return "unknown"
 
 
+def age(milliseconds: int) -> str:
+    """Such as "3 hours ago", for something this long past."""
+    for unit, size in (("day", 86_400_000), ("hour", 3_600_000), ("minute", 60_000)):
+        if milliseconds >= size:
+            return f"{counted(milliseconds // size, unit)} ago"
+    return "just now"
+
+
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 

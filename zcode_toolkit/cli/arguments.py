@@ -8,7 +8,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-_NAME = "an id, the unique start of one, or an exact title"
+_NAME = "an id, the start of one, or any unique part of a title"
 _SOURCE = "a session in the store, a session folder, a log file, an export zip or an unzipped export"
 _EXPERIMENTAL = "Experimental: it has not been run against a real ZCode."
 
@@ -94,6 +94,7 @@ _OPTIONS = {
     "--map-cwd": _value(
         "OLD=NEW", "move directories under OLD to NEW; may be repeated", _mapping, action="append", default=[]
     ),
+    "--merge": _switch("if both twins have gone on, give each the other's new turns"),
     "--model": _value("M", "default: into DSH, the model of each message; into ZCode, the one you used last"),
     "--new-session": _switch("make a new session (the default)"),
     "--no-backup": _switch("take no snapshot of ZCode's database first"),
@@ -112,6 +113,7 @@ _OPTIONS = {
     "--stand-in": _switch("also give an unanswered call a result that is marked as a stand-in"),
     "--title": _value("T", "the new session's title"),
     "--to": {"choices": ["dsh", "zcode"], "help": "the client of the new session (default: the same one)"},
+    "--verbose": _switch("also print the whole report"),
     "--window": _value("TOKENS", "the model's context window", _positive),
     "--workspace": _value("PATH", "with --all: only the sessions of this directory"),
     "--zcode-check": _switch(f"also have your own ZCode resume a scratch copy of it. {_EXPERIMENTAL}"),
@@ -225,8 +227,7 @@ def _dsh2zcode(group: Any) -> None:
     )
     options = (
         "--new-session|--session --cwd --title --fidelity --budget --keep-reasoning --live-only --no-history "
-        "--provider "
-        f"--model --copy --salvage --out-dir {_BULK} {_SAFETY} --commit"
+        f"--provider --model --copy --salvage --out-dir {_BULK} {_SAFETY} --commit"
     )
     _command(
         group,
@@ -287,19 +288,29 @@ def build(version: str, words: list[str]) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="zcode-tool",
         description="Carry a session between ZCode and DeepSeek Harness (DSH), and back again.",
-        epilog="Nothing is written without --commit. To try it with neither client: zcode-tool selftest --keep samples",
+        epilog="With no command, it shows this project's conversations. switch, undo and rollback act at once; nothing "
+        "else writes without --commit. To try it with neither client: zcode-tool selftest --keep samples",
         allow_abbrev=False,
     )
     parser.add_argument("--version", action="version", version=f"zcode-tool {version}")
-    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    commands = parser.add_subparsers(metavar="COMMAND")
     _add_shared(parser)
-    parser.set_defaults(db=None, root=None, asar=None, json=False)
-    either = f"of either client: {_NAME}"
-    options = (
-        "--from --cwd --fidelity --budget --keep-reasoning|--drop-reasoning --live-only --no-history --provider "
-        "--model "
-        f"--all --workspace --map-cwd {_SAFETY} --commit"
+    parser.set_defaults(
+        db=None, root=None, asar=None, json=False, run="zcode_toolkit.cli.switch:overview", parser=parser
     )
+    either = f"of either client: {_NAME}"
+    shaping = (
+        "--cwd --fidelity --budget --keep-reasoning|--drop-reasoning --live-only --no-history --provider --model "
+        f"--map-cwd {_SAFETY}"
+    )
+    text = "carry on in the other client: make the twin or bring it up to date, at once"
+    subject = ("SESSION?", f"{_NAME} (default: the one that this runs in, else this project's last)")
+    to = {"help": "the client to go on in (default: the one where it was not last worked on)"}
+    _command(commands, "switch", "switch:switch", text, subject, f"--to --dry-run --verbose {shaping}", to=to)
+    forced = {"help": "undo it even if it was continued since, or ZCode is running; a copy is kept"}
+    text = "take back the last command that wrote"
+    _command(commands, "undo", "rollback:undo", text, None, "--dry-run --force", force=forced)
+    options = f"--from|--merge --all --workspace {shaping} --commit"
     text = "continue one conversation in either client: add what is new to its twin"
     _command(
         commands,

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from zcode_toolkit.base.jsonio import Json
 from zcode_toolkit.base.text import counted
-from zcode_toolkit.cli.outcomes import DID, ROLLBACKS, WOULD, report_lines, tell_pruned
+from zcode_toolkit.cli.outcomes import DID, ROLLBACKS, WOULD, left_behind_line, report_lines, tell_pruned
 from zcode_toolkit.cli.output import Progress, command, remark, show, table
 from zcode_toolkit.model.conversation import CLIENT_NAMES, one_line
 from zcode_toolkit.model.report import Report
@@ -31,6 +31,8 @@ class _Tally:
         if isinstance(result, Outcome):
             self.results.append(result.to_json())
             self.report.add(result.report)
+            if result.other_half:
+                self.report.add(result.other_half.report)
             if result.written:
                 self.written.append(result)
             words, target = _words_for(result), result.target_id
@@ -46,6 +48,10 @@ class _Tally:
 
 
 def _words_for(outcome: Outcome) -> str:
+    if outcome.other_half:
+        return "merged" if outcome.written else "would merge"
+    if outcome.action == UNCHANGED and outcome.renamed:
+        return "renamed" if outcome.written else "would rename"
     if outcome.action in _NOT_WRITTEN:
         return _NOT_WRITTEN[outcome.action]
     return DID[outcome.action].lower() if outcome.written else f"would {WOULD[outcome.action]}"
@@ -59,24 +65,31 @@ def _lines(args: Namespace, request: Request, tally: _Tally) -> Iterator[str]:
     yield f"{counted(len(tally.rows), 'session')}: {len(tally.written)} written, {len(tally.errors)} failed."
     if request.safety.snapshot:
         yield f"Backup: {request.safety.snapshot}"
+    if any("Ungrouped" in outcome.listing for outcome in tally.written):
+        yield "Reload DSH's page, and look under Ungrouped."
     for client in sorted({outcome.client for outcome in tally.written}):
-        ungrouped = any(outcome.client == client and "Ungrouped" in outcome.listing for outcome in tally.written)
-        where = " Look under Ungrouped." if ungrouped else ""
-        undo = command(args, ROLLBACKS[client], "rollback", "TARGET")
-        yield f"Restart {CLIENT_NAMES[client]} to see them.{where} To undo one: {undo}"
+        yield f"To undo one in {CLIENT_NAMES[client]}: {command(args, ROLLBACKS[client], 'rollback', 'TARGET')}"
+    if tally.written:
+        yield f"To undo all: {command(args, 'undo')}"
     if tally.rows and not request.commit:
         yield "This was a preview. Add --commit to write."
 
 
-def run_all(args: Namespace, request: Request, jobs: Sequence[Job]) -> int:
+def run_all(args: Namespace, request: Request, jobs: Sequence[Job], left_behind: Sequence[Json] = ()) -> int:
+    """`left_behind` are the former twins that hold work which was never synced."""
     tally, progress = _Tally(), Progress(0)
     progress("Sessions", 0, len(jobs))
     for done, (job, result) in enumerate(run_jobs(jobs, request), 1):
         tally.add(job, result)
         progress("Sessions", done, len(jobs))
     tell_pruned(request)
-    data = {"sessions": tally.results, "written": len(tally.written), "failed": len(tally.errors)}
-    show(args, data, _lines(args, request, tally))
+    data: Json = {"sessions": tally.results, "written": len(tally.written), "failed": len(tally.errors)}
+    lines = list(_lines(args, request, tally))
+    if left_behind:
+        data["left_behind"] = left_behind
+        lines += map(left_behind_line, left_behind)
+        lines.append("`switch ID` brings the work of such a session over.")
+    show(args, data, lines)
     for error in tally.errors:
         remark(error)
     return 1 if tally.errors else 0

@@ -18,7 +18,7 @@ from zcode_toolkit.move.stores import Stores
 def _copy(args: Namespace, stores: Stores, source: Client, request: Request) -> int:
     salvage = getattr(args, "salvage", False)
     if not args.all:
-        outcome = copy.copy(stores, source.find(args.name), request, salvage, getattr(args, "title", None))
+        outcome = copy.copy(stores, stores.find_in(source, args.name), request, salvage, getattr(args, "title", None))
         return tell(args, request, outcome)
     jobs = [
         Job(session.id, session.title, partial(copy.copy, stores, session, salvage=salvage))
@@ -42,7 +42,7 @@ def convert(args: Namespace) -> int:
     with Stores(args.db, args.root) as stores:
         stores.require()
         if args.into:
-            session, target = stores.dsh.find(args.name), stores.zcode.find(args.into)
+            session, target = stores.find_in(stores.dsh, args.name), stores.find_in(stores.zcode, args.into)
             return tell(args, request, copy.copy_into(stores, session, target, request, args.salvage))
         if args.all and args.commit:  # Say it once, and not for each session.
             stores.zcode.store.refuse_if_running(args.force)

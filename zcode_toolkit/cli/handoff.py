@@ -16,6 +16,7 @@ from zcode_toolkit.handoff.fresh import FULL_ENOUGH, Fullness, fullness, success
 from zcode_toolkit.handoff.recall import PAGE, page_of, readable_until, search, whole_text
 from zcode_toolkit.model.conversation import CLIENT_NAMES, DSH, Conversation, entry_text, pointer
 from zcode_toolkit.model.marks import HANDOFF
+from zcode_toolkit.move.standing import fullest
 from zcode_toolkit.move.stores import Stores
 from zcode_toolkit.move.write import write
 
@@ -50,7 +51,7 @@ def handoff(args: Namespace) -> int:
     request.action = HANDOFF
     request.first_prompt = FIRST_PROMPT if args.ignite else ""
     with Stores(args.db, args.root) as stores:
-        source = stores.read(stores.find(args.name), children=False)
+        source = stores.read(fullest(stores, args.name), children=False)
         if args.check:
             return _tell_fullness(args, fullness(source, args.window, budget))
         client = stores.client(args.to or source.client)
@@ -95,7 +96,7 @@ def recall(args: Namespace) -> int:
     if args.seq is None and args.search is None:
         raise UsageError("pass --seq N or --search TEXT")
     with Stores(args.db, args.root) as stores:
-        session = stores.find(args.name)
+        session = fullest(stores, args.name)
         conversation = stores.read(session, children=False, salvage=True)
         if args.search is None:
             text, data, pages = _text_page(args, whole_text(session, conversation, args.seq))

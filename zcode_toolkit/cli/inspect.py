@@ -19,7 +19,7 @@ from zcode_toolkit.move.stores import Stores
 
 def zcode_session(args: Namespace) -> int:
     with Stores(args.db, args.root) as stores:
-        session = stores.zcode.find(args.name)
+        session = stores.find_in(stores.zcode, args.name)
         outcome, path, remark = copy.inspect(stores, session, request_from(args, not args.drop_reasoning))
     data = {"id": session.id, "title": outcome.title, "cwd": session.cwd, **outcome.figures}
     data.update(path=path, remark=remark, report=outcome.report.to_json())
@@ -33,7 +33,7 @@ def zcode_session(args: Namespace) -> int:
 
 def dsh_session(args: Namespace) -> int:
     with Stores(args.db, args.root) as stores:
-        conversation = stores.read(stores.dsh.find(args.name), salvage=args.salvage)
+        conversation = stores.read(stores.find_in(stores.dsh, args.name), salvage=args.salvage)
     data = _log_data(conversation)
     show(args, data, _log_lines(conversation, data))
     return 0

@@ -32,8 +32,9 @@ def fold_summary(source: Conversation, entries: list[Entry], budget: int) -> str
 def request_from(args: Namespace, keep_reasoning: bool, fidelity: str = "full") -> Request:
     flag = vars(args).get
     budget = flag("budget") or FIDELITY[flag("fidelity") or fidelity]
+    by_default = not (flag("budget") or flag("fidelity"))
     return Request(
-        Options(keep_reasoning, flag("live_only", False), budget, flag("provider"), flag("model")),
+        Options(keep_reasoning, flag("live_only", False), budget, flag("provider"), flag("model"), by_default),
         Safety(flag("force", False), not flag("no_backup"), flag("keep_backups", 5), Progress()),
         commit=flag("commit", False),
         cwd=flag("cwd"),
@@ -88,8 +89,38 @@ def outcome_lines(args: Namespace, outcome: Outcome) -> Iterator[str]:
         yield "To make another copy, add --copy."
         return
     if outcome.action == UNCHANGED:
-        yield f"{outcome.source_id} and {outcome.target_id} are in step. Nothing was written."
+        nothing = "" if outcome.written else " Nothing was written."
+        yield f"{outcome.source_id} and {outcome.target_id} are in step.{nothing}"
+        yield from rename_lines(outcome)
+        yield from (f"Note: {warning}" for warning in outcome.report.warnings)
         return
+    yield from written_lines(outcome)
+    if outcome.other_half:
+        yield from written_lines(outcome.other_half)
+    yield from map(left_behind_line, outcome.left_behind)
+    yield from rename_lines(outcome)
+    yield from closing_lines(args, outcome)
+
+
+def rename_lines(outcome: Outcome) -> Iterator[str]:
+    for rename in outcome.renamed:
+        verb = "Renamed" if outcome.written else "Would rename"
+        yield f'{verb} "{rename["from"]}" to "{rename["to"]}" in {CLIENT_NAMES[rename["client"]]}.'
+
+
+def left_behind_line(session: Json) -> str:
+    where = f"Left behind in {CLIENT_NAMES[session['client']]}: {session['id']}"
+    if "error" in session:
+        return f"{where}, which cannot be read. {session['error']}"
+    return (
+        f"{where}. Only it holds: {'; '.join(session['only'])}"
+        if session["only"]
+        else f"{where}. It holds nothing more."
+    )
+
+
+def written_lines(outcome: Outcome) -> Iterator[str]:
+    client = CLIENT_NAMES[outcome.client]
     verb = DID[outcome.action] if outcome.written else f"Would {WOULD[outcome.action]}"
     yield f"{verb} the {client} session {outcome.target_id}"
     yield from (f"Title:      {outcome.title}", f"From:       {outcome.source_id}", f"Directory:  {outcome.cwd}")
@@ -97,7 +128,6 @@ def outcome_lines(args: Namespace, outcome: Outcome) -> Iterator[str]:
     for line in figure_lines(outcome.figures):
         yield line.replace("Holds:", "Adds: ") if outcome.action == APPENDED else line
     yield from report_lines(outcome.report)
-    yield from closing_lines(args, outcome)
 
 
 def closing_lines(args: Namespace, outcome: Outcome) -> Iterator[str]:
@@ -108,11 +138,11 @@ def closing_lines(args: Namespace, outcome: Outcome) -> Iterator[str]:
         return
     if outcome.backup:
         yield f"Backup:     {outcome.backup}"
-    if outcome.client == DSH:
-        yield f'To open it: restart DSH, and look for "{outcome.title}" {outcome.listing}'.rstrip()
+    yield f"Next:       {outcome.next_step}"
+    if outcome.other_half or outcome.renamed:  # A rollback would take back only a part.
+        yield f"To undo:    {command(args, 'undo')}"
     else:
-        yield f"To open it: restart the ZCode desktop, or run `zcode --resume {outcome.target_id}` in its directory"
-    yield f"To undo:    {command(args, ROLLBACKS[outcome.client], 'rollback', outcome.target_id)}"
+        yield f"To undo:    {command(args, ROLLBACKS[outcome.client], 'rollback', outcome.target_id)}"
 
 
 def tell_pruned(request: Request) -> None:

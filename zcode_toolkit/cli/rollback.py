@@ -1,4 +1,4 @@
-"""Both `rollback` commands."""
+"""`undo`, and both `rollback` commands."""
 
 from __future__ import annotations
 
@@ -7,20 +7,34 @@ from argparse import Namespace
 from zcode_toolkit.base.errors import UsageError, size_text
 from zcode_toolkit.base.files import shown
 from zcode_toolkit.cli.output import Progress, show, table
-from zcode_toolkit.model.conversation import DSH, ZCODE
+from zcode_toolkit.model.conversation import CLIENT_NAMES, DSH, ZCODE
 from zcode_toolkit.model.request import Safety
 from zcode_toolkit.move.stores import Stores
-from zcode_toolkit.move.undo import Undone, roll_back
+from zcode_toolkit.move.undo import Undone, roll_back, undo_last
 from zcode_toolkit.zcode.snapshot import find_snapshot, snapshots
 
 
 def _tell(args: Namespace, undone: Undone, would: str = "Would remove", did: str = "Removed") -> int:
     lines = [f"{would if args.dry_run else did} {what}" for what in undone.removed]
-    kept = shown(undone.copy) if undone.copy else None
-    if kept:
-        lines.append(f"A copy is kept in {kept}")
-    show(args, {"undone": undone.removed, "written": not args.dry_run, "copy": kept}, lines)
+    for rename in undone.renamed:
+        verb = "Would give" if args.dry_run else "Gave"
+        lines.append(f'{verb} {rename.id} its title "{rename.before}" back, in {CLIENT_NAMES[rename.client]}')
+    copies = [shown(path) for path in undone.copies]
+    lines += [f"A copy is kept in {path}" for path in copies]
+    data = {
+        "undone": undone.removed,
+        "written": not args.dry_run,
+        "copy": copies[0] if copies else None,
+        "copies": copies,
+        "renamed": [{"client": one.client, "id": one.id, "to": one.before} for one in undone.renamed],
+    }
+    show(args, data, lines)
     return 0
+
+
+def undo(args: Namespace) -> int:
+    with Stores(args.db, args.root) as stores:
+        return _tell(args, undo_last(stores, Safety(args.force, progress=Progress()), args.dry_run))
 
 
 def _roll_back(args: Namespace, client: str) -> int:
@@ -58,6 +72,7 @@ def _purge(args: Namespace) -> int:
         snapshot = find_snapshot(stores.zcode.store, args.purge).path
         wanted = stores.zcode.purge(snapshot, args.name, safety, args.dry_run)
     name = wanted.sessions[0]
+    copies = [safety.snapshot] if safety.snapshot else []
     if wanted.in_snapshot:
-        return _tell(args, Undone([f"{name} from {snapshot.name}"], safety.snapshot), "Would restore", "Restored")
-    return _tell(args, Undone([f"{name}, which {snapshot.name} does not have"], safety.snapshot))
+        return _tell(args, Undone([f"{name} from {snapshot.name}"], copies), "Would restore", "Restored")
+    return _tell(args, Undone([f"{name}, which {snapshot.name} does not have"], copies))

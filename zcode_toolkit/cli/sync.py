@@ -13,16 +13,17 @@ from zcode_toolkit.move.pairs import Pair
 from zcode_toolkit.move.stores import Stores
 
 
-def _choices(args: Namespace) -> move_sync.Choices:
+def choices_from(args: Namespace) -> move_sync.Choices:
     reasoning = None
     if args.keep_reasoning or args.drop_reasoning:
         reasoning = args.keep_reasoning
-    return move_sync.Choices(request_from(args, True), bool(args.budget or args.fidelity), reasoning, args.side)
+    return move_sync.Choices(request_from(args, True), bool(args.budget or args.fidelity), reasoning)
 
 
 def sync(args: Namespace) -> int:
     one_or_all(args)
-    choices = _choices(args)
+    choices = choices_from(args)
+    choices.source, choices.merge = args.side, args.merge
 
     def job(pair: Pair) -> Job:
         return Job(pair.first.id, pair.first.title, lambda _: move_sync.sync_if_needed(stores, pair, choices))
@@ -30,8 +31,11 @@ def sync(args: Namespace) -> int:
     with Stores(args.db, args.root) as stores:
         stores.require()
         if not args.all:
-            return tell(args, choices.request, move_sync.sync(stores, stores.find(args.name, twins=True), choices))
+            choices.request.to_top = True
+            return tell(args, choices.request, move_sync.sync(stores, stores.find(args.name), choices))
         pairs = [
             pair for pair in stores.pairs.current() if in_workspace(args.workspace, pair.first.cwd, pair.second.cwd)
         ]
-        return run_all(args, choices.request, [job(pair) for pair in pairs])
+        former = [session for session in stores.pairs.left_behind() if in_workspace(args.workspace, session.cwd)]
+        left_behind = move_sync.unsynced_left_behind(stores, former)
+        return run_all(args, choices.request, [job(pair) for pair in pairs], left_behind)

@@ -13,17 +13,17 @@ from dsh_format import Damage, name_version
 from zcode_toolkit.base.errors import ToolError
 from zcode_toolkit.base.files import shown
 from zcode_toolkit.base.jsonio import Json, object_or_empty, text_or, whole
-from zcode_toolkit.dsh import lookup, loose
+from zcode_toolkit.dsh import lookup, loose, sidebar
 from zcode_toolkit.dsh import undo as dsh_undo
 from zcode_toolkit.dsh.load import load
 from zcode_toolkit.dsh.read import log_facts
-from zcode_toolkit.dsh.source import Source, find_source, stored_source
+from zcode_toolkit.dsh.source import Source, find_source, source_at, stored_source
 from zcode_toolkit.dsh.store import Store, Stored
 from zcode_toolkit.model.client import Applied, Health, Prepared, Session, UndoPlan
 from zcode_toolkit.model.conversation import DSH, Conversation, Tip
 from zcode_toolkit.model.delivery import Delivery, Options
 from zcode_toolkit.model.marks import Batch, now
-from zcode_toolkit.model.names import SAFE_ID, NoSuchPointer, NotFound, derived_id
+from zcode_toolkit.model.names import SAFE_ID, NoSuchPointer, derived_id, matching
 from zcode_toolkit.model.report import Report
 from zcode_toolkit.model.request import Request, Safety
 
@@ -40,7 +40,12 @@ class DshSession:
         self.id = stored.id
         self.cwd = stored.cwd
         self.origin = stored.origin
-        self.listed = not stored.parent
+        self.listed = stored.listed
+        self.parent = stored.parent
+
+    @property
+    def archived(self) -> bool:
+        return self.id in sidebar.archived_ids(self.client.store)
 
     @property
     def title(self) -> str:
@@ -61,6 +66,8 @@ class DshFile:
     in_store = False
     rewound = False
     listed = True
+    archived = False
+    parent = ""
     origin = None
 
     def __init__(self, client: DshClient, source: Source) -> None:
@@ -122,9 +129,12 @@ class _UndoPlan(UndoPlan):
 
 class DshClient:
     name = DSH
+    session_variable = "DSH_SESSION_ID"
     defaults = Options(keep_reasoning=True, budget=None)
+    keeps_front = True
 
     def __init__(self, root: str | None) -> None:
+        self._root = root
         self.store = Store(root)
 
     def __str__(self) -> str:
@@ -139,6 +149,10 @@ class DshClient:
         if source.path in self._sessions:
             return self._sessions[source.path]
         return DshFile(self, source)
+
+    def refresh(self) -> None:
+        self.store = Store(self._root)
+        vars(self).pop("_sessions", None)
 
     def require(self) -> None:
         """A write makes whatever folders it needs."""
@@ -167,6 +181,10 @@ class DshClient:
     def find(self, name: str) -> Session:
         """The name may also be the path of a session folder, a log or an export."""
         return self.session_of(find_source(name, self.store))
+
+    def find_file(self, name: str) -> Session | None:
+        source = source_at(name)
+        return self.session_of(source) if source else None
 
     def children(self, session: Session) -> Sequence[Session]:
         return [self._sessions[child.path] for child in self.store.children(session.id)]
@@ -223,6 +241,10 @@ class DshClient:
     def check_out_dir(self, folder: Path) -> None:
         loose.check_folder(self.store, folder)
 
+    def check_writable(self, session: Session, safety: Safety) -> None:
+        for member in (session, *self.children(session)):
+            dsh_import.refuse_if_open(stored_of(member))
+
     def prepare(self, delivery: Delivery, request: Request, report: Report) -> Prepared:
         store = self.store
         if _wants_plain(store, request) != store.plain and not request.out_dir:
@@ -248,35 +270,36 @@ class DshClient:
         delivery = prepared.delivery
         registry = dsh_import.apply(self.store, prepared.writes, delivery.batch.stamp)
         if delivery.existing:
-            return Applied()
-        if registry.obstacle:
-            return Applied(prepared.backup, f"under Ungrouped ({registry.obstacle})")
-        return Applied(prepared.backup, f"under {os.path.basename(delivery.cwd) or delivery.cwd}")
+            return Applied(next_step="open it in DSH")
+        listing = "under Ungrouped" if registry.obstacle else f"under {os.path.basename(delivery.cwd) or delivery.cwd}"
+        start = "reload DSH's page" if sidebar.dsh_is_running() else "start DSH"
+        return Applied(prepared.backup, listing, f"{start}, and open it {listing}")
+
+    def rename(self, session: Session, title: str, time: int, safety: Safety) -> None:
+        dsh_import.apply(self.store, [dsh_import.prepare_title(stored_of(session), title, time)], now())
 
     def finish_write(self, session: Session, safety: Safety) -> None:
         dsh_import.finish_listing(self.store, stored_of(session), now())
 
-    def finish_undo(self, name: str, dry_run: bool) -> Sequence[str]:
-        """For a session whose log has gone already. While it has one, `plan_undo` sees what is left."""
-        try:
-            self.store.find(name)
-            return []
-        except NotFound:
-            pass
-        try:
-            undo = dsh_undo.plan(self.store, name)
-        except NotFound:
-            return []
-        if not dry_run:
-            dsh_undo.apply(undo, force=True)
-        return [removal.describe() for removal in undo.removals]
+    def finish_undo(self, name: str | None, dry_run: bool) -> Sequence[str]:
+        left = dsh_undo.interrupted(self.store)
+        if name is not None:  # While the named session still has a log, `plan_undo` sees what is left of it.
+            left = [] if matching(name, self.store.all) else matching(name, left)
+        ids = {session.id for session in left}
+        removed = []
+        for root in [session for session in left if session.parent not in ids]:
+            undo = dsh_undo.plan(self.store, root.id)
+            removed += [removal.describe() for removal in undo.removals]
+            if not dry_run:
+                dsh_undo.apply(undo, force=True)
+        return removed
 
     def plan_undo(self, session: Session) -> UndoPlan:
         undo = dsh_undo.plan(self.store, session.id)
         continued = [removal.session.id for removal in undo.removals if removal.continued]
-        return _UndoPlan([removal.describe() for removal in undo.removals], continued, undo)
+        return _UndoPlan(undo.stamp, [removal.describe() for removal in undo.removals], continued, undo)
 
-    def undo(self, plan: UndoPlan, safety: Safety) -> Path | None:
+    def undo(self, plan: UndoPlan, safety: Safety, keep_copy: bool) -> Path | None:
         assert isinstance(plan, _UndoPlan)
-        dsh_undo.apply(plan.undo, safety.force)
+        dsh_undo.apply(plan.undo, safety.force, keep_copy)
         return plan.undo.copy

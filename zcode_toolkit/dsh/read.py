@@ -43,7 +43,7 @@ from zcode_toolkit.model.conversation import (
     steps,
 )
 from zcode_toolkit.model.marks import REMINDER as REMINDER_FLAG
-from zcode_toolkit.model.marks import digest, own_batch, parse_mark
+from zcode_toolkit.model.marks import TAKES_BACK, digest, own_batch, parse_mark
 
 # What DSH tells its model about itself. The other client adds its own, and these would contradict it.
 _RUNTIME_KINDS = {
@@ -72,6 +72,7 @@ class LogFacts(StoredState):
     compactions: list[Json] = field(default_factory=list)
     prunes: int = 0
     queued: list[Any] = field(default_factory=list)  # Messages that DSH would run first on resume.
+    last_take_back: int = -1  # The seq at which we last took messages back.
 
 
 def log_facts(conversation: Conversation) -> LogFacts:
@@ -130,6 +131,7 @@ class Reader:
         self._label = ""
         self._last_queued_seq = 0
         self._new_turn = True  # The next message that is no reminder opens a turn.
+        self._last_in_turn: Entry | None = None
         self._has_offloads = False
         self._handlers: dict[str, Callable[[Json, Json], object]] = {
             "turn/start": self._turn_start,
@@ -180,11 +182,16 @@ class Reader:
 
     def _turn_start(self, event: Json, data: Json) -> None:
         self._new_turn = True
+        self._last_in_turn = None
         self.conversation.turn_open = True
 
     def _turn_end(self, event: Json, data: Json) -> None:
         self._waiting = {}
-        self.conversation.turn_open = object_or_empty(data.get("reason")).get("kind") != "completed"
+        reason = object_or_empty(data.get("reason"))
+        self.conversation.turn_open = reason.get("kind") != "completed"
+        if reason.get("kind") == "error" and self._last_in_turn:
+            error = object_or_empty(reason.get("error"))
+            self._last_in_turn.failure = text_or(error.get("message")) or text_or(error.get("code"), "The turn failed")
 
     def _step_end(self, event: Json, data: Json) -> None:
         self._waiting = {}
@@ -194,6 +201,8 @@ class Reader:
         seq, operation = event["seq"], event["surfaceOp"]
         if not self._types:
             self.conversation.origin = own_batch(message_of(event).get("id"), self.conversation.id)
+            if self.conversation.origin:  # Its first title is only a copy of its source's.
+                self.conversation.title_time = 0
         self._types[seq] = event["type"]
         if operation == "append":
             self.surface.append(seq)
@@ -212,6 +221,7 @@ class Reader:
         self._keys[key] = repeats + 1
         entry.key = digest(f"{key}#{repeats}") if repeats else key
         self._entries[entry.ref] = entry
+        self._last_in_turn = entry
 
     def _content(self, event: Json, blocks: Any) -> Content:
         if type(blocks) is not list:
@@ -255,7 +265,11 @@ class Reader:
             self._changed(event, "runtime-context")
             return
         if not content:
-            if not replaced:  # An empty replacement only hides messages, and is no loss.
+            mark = parse_mark(data.get("id"))
+            if mark and TAKES_BACK in mark.flags:
+                self._take_back(replaced)
+                self.facts.last_take_back = event["seq"]
+            elif not replaced:  # An empty replacement only hides messages, and is no loss.
                 self._changed(event, "blank")
             return
         entry = Message("", whole(event.get("time")), event["seq"], content=content)
@@ -272,6 +286,13 @@ class Reader:
         if not is_reminder:
             entry.opens_turn = self._new_turn
             self._new_turn = False
+
+    def _take_back(self, seqs: list[int]) -> None:
+        """Our own way to follow a rewind in the twin. These entries are gone, not compacted away."""
+        for seq in seqs:
+            if entry := self._entries.pop(seq, None):
+                self.conversation.rewound.add(entry.key)
+                self._keys.pop(entry.key, None)
 
     def _assistant(self, event: Json, data: Json) -> None:
         message = data["message"]
@@ -359,6 +380,7 @@ class Reader:
 
     def _title(self, event: Json, data: Json) -> None:
         self.conversation.title = string(data["title"])
+        self.conversation.title_time = whole(event.get("time"))
         if data["source"]["kind"] == "user":
             self._state_set("title", event)
 

@@ -22,15 +22,21 @@ _REGISTRY_UNIT = {"name": "workspace", "version": 2}
 _KEPT_REGISTRIES = 5
 
 
-def write_title(store: Store, header: Json, title: str, last_seq: int, inherited: int = 0) -> None:
-    """DSH matches this record by identity, never by content, so it is replaced whole whenever the log changes."""
+def write_title(store: Store, header: Json, title: str, last_seq: int, inherited: int = 0, as_of: int = 0) -> None:
+    """DSH matches this record by identity, never by content, so it is replaced whole whenever the log changes.
+
+    The sidebar sorts the session by `as_of`, and without that by when it was created.
+    """
     if not (title and SAFE_ID.fullmatch(header["id"])):
         forget_title(store, header["id"])
         return
     identity: Json = {key: header[key] for key in ("createdAt", "cwd", "isSeeded") if key in header}
+    rows: Json = {"title": {"ver": 1, "seq": last_seq, "val": title}}
+    if as_of:
+        rows["sessionListMetadata"] = {"ver": 1, "seq": last_seq, "val": {"blank": False, "lastPromptAt": as_of}}
     record = {
         "identity": {"formatVersion": header["version"], **identity, "inheritedEventCount": inherited},
-        "rows": {"title": {"ver": 1, "seq": last_seq, "val": title}},
+        "rows": rows,
     }
     publish(store.title_cache(header["id"]), [_encoded({"version": _CACHE_VERSION, "record": record})])
 
@@ -40,7 +46,10 @@ def refresh_title(store: Store, log: Path) -> None:
     _, checker = check_log(Log.at(log))
     if checker:
         title = text_or(checker.records.title) if checker.header["version"] == VERSION else ""
-        write_title(store, checker.header, title, checker.next_seq - 1, checker.records.inherited or 0)
+        records = checker.records
+        write_title(
+            store, checker.header, title, checker.next_seq - 1, records.inherited or 0, records.last_prompt_time
+        )
 
 
 def forget_title(store: Store, session_id: str) -> None:
@@ -57,6 +66,13 @@ def dsh_is_running() -> bool:
         return any(map(host_processes.is_dsh, host_processes.processes()))
     except ToolError:
         return True
+
+
+def archived_ids(store: Store) -> set[str]:
+    with suppress(OSError, ToolError, *MISSHAPEN):
+        registry = loads((store.home / "storages" / "workspace.json").read_text("utf-8"))
+        return set(registry["global"]["archivedSessionIds"])
+    return set()
 
 
 def _is_consistent(registry: Json) -> bool:

@@ -12,7 +12,7 @@ from functools import partial
 from pathlib import Path
 from typing import IO, Any, NamedTuple, Optional
 
-from dsh_format import Log, newest_log
+from dsh_format import MAGIC, Log, newest_log
 from zcode_toolkit.base.errors import MAX_ATTACHMENT, MAX_ZIP, MAX_ZIP_ENTRIES, TooLarge, ToolError, size_text
 from zcode_toolkit.base.files import long_path, read_attachment, shown
 from zcode_toolkit.base.jsonio import Json, object_or_empty, text_or
@@ -21,6 +21,7 @@ from zcode_toolkit.dsh.store import Store, Stored, attachment_digest
 from zcode_toolkit.model.names import NotFound
 
 Attachments = Callable[[Json], Optional[bytes]]
+_LOG_ENDINGS = (".zip", ".jsonl", ".zstd")
 _BAD_ZIP = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError, ValueError)
 
 
@@ -44,24 +45,36 @@ def _in_store(store: Store, path: Path) -> Source:
     return Source(partial(Log.at, path), store.attachment, children, path, store)
 
 
-def find_source(name: str, store: Store) -> Source:
-    """A path if there is one by that name, else a session in the store."""
+def source_at(name: str) -> Source | None:
+    """The session at this path, if there is one. Part of a title may well be the name of some other file or folder."""
     path = long_path(name)
-    if os.path.isdir(path):
-        # A title may well be the name of a folder here. An unzipped export may have gained an enclosing folder.
-        inner = [entry for entry in path.iterdir() if entry.is_dir() and entry.name.startswith("dsh-session-")]
-        folders = [path, *inner] if len(inner) == 1 else [path]
-        for folder in folders:
-            if found := newest_log(os.listdir(folder)):
-                return file_source(folder / found)
-    elif os.path.isfile(path):
-        return file_source(path)
+    if os.path.isfile(path):
+        with path.open("rb") as file:
+            start = file.read(4096)
+        is_log = path.name.endswith(_LOG_ENDINGS) or start.startswith((b"PK", MAGIC)) or b'"session"' in start
+        return file_source(path) if is_log else None
+    if not os.path.isdir(path):
+        return None
+    inner = [entry for entry in path.iterdir() if entry.is_dir() and entry.name.startswith("dsh-session-")]
+    for folder in [path, *inner] if len(inner) == 1 else [path]:  # An unzipped export may have an enclosing folder.
+        if found := newest_log(os.listdir(folder)):
+            return file_source(folder / found)
+    return None
+
+
+def find_source(name: str, store: Store) -> Source:
+    """A path if there is a session there, else a session in the store."""
+    if source := source_at(name):
+        return source
+    path = long_path(name)
     try:
         return stored_source(store.find(name))
     except NotFound:
+        if os.path.isfile(path):
+            return file_source(path)  # Reading it says what is wrong with it.
         if os.path.isdir(path):
             raise NotFound(f"{shown(path)} holds no session log. Name one session's folder, or its log.") from None
-        if os.path.dirname(name) or name.endswith((".zip", ".jsonl", ".zstd")):
+        if os.path.dirname(name) or name.endswith(_LOG_ENDINGS):
             raise NotFound(f"There is no file {shown(path)}, and no session of that name. Check the path.") from None
         raise
 

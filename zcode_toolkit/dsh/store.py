@@ -55,6 +55,10 @@ class Stored:
                     return
 
     @property
+    def listed(self) -> bool:
+        return not self.parent
+
+    @property
     def lock_path(self) -> Path:
         return self.path.with_name(LOCK_NAME)
 
@@ -64,9 +68,16 @@ class Stored:
             return next(last_records(self.path), {})
         return {}
 
-    @property
+    @cached_property
     def updated(self) -> int:
-        return whole(self.last.get("time"), whole(self.header.get("createdAt")))
+        """A title that followed a rename in the twin has that rename's time, so the last row may be older."""
+        times = []
+        with suppress(OSError, TooLarge):
+            for row in last_records(self.path):
+                times.append(whole(row.get("time")))
+                if row.get("type") != "session/title":
+                    break
+        return max(times, default=0) or whole(self.header.get("createdAt"))
 
     @property
     def events(self) -> int:

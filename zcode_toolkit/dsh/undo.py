@@ -58,7 +58,7 @@ class Undo:
     store: Store
     stamp: int
     removals: list[Removal] = field(default_factory=list)  # Parents before their children.
-    copy: Path | None = None  # Where the logs were saved, if --force took the user's own work out of them.
+    copy: Path | None = None  # Where the logs were saved, if what goes is nowhere else.
 
 
 def _last_batch(session: Stored) -> Batch | None:
@@ -90,9 +90,14 @@ def _live_log(folder: Path) -> Path | None:
     return folder / name if name else None
 
 
+def interrupted(store: Store) -> list[Stored]:
+    """The logs, as they were, of the sessions whose rollback was killed."""
+    return [Stored(store, folder / _LEAVING) for folder, names in store.folders() if _LEAVING in names]
+
+
 def plan(store: Store, name: str) -> Undo:
     """What our last command wrote into a session and its subagents. Changes nothing."""
-    leaving = [Stored(store, folder / _LEAVING) for folder, names in store.folders() if _LEAVING in names]
+    leaving = interrupted(store)
     try:
         root = store.find(name)
     except NotFound:
@@ -144,7 +149,7 @@ def _continued(session: Stored, batch: Batch) -> bool:
     if any(conversation.state_times.get(name, 0) > batch.stamp for name in settings):
         return True
     ours = [entry.ref for entry in conversation.entries if entry.mark and entry.mark.batch == batch]
-    end = max(ours, default=-1)
+    end = max([*ours, log_facts(conversation).last_take_back])
     return any(entry.ref > end and not entry.mark and is_news(entry) for entry in conversation.entries)
 
 
@@ -197,7 +202,7 @@ def _start_in_framed_log(log: Log, first_mark: bytes) -> int | None:
     return None
 
 
-def apply(undo: Undo, force: bool) -> None:
+def apply(undo: Undo, force: bool, keep_copy: bool = False) -> None:
     store = undo.store
     stamp = now()
     with one_writer(store.home), ExitStack() as stack:
@@ -207,7 +212,7 @@ def apply(undo: Undo, force: bool) -> None:
             stack.enter_context(session_lock(folder))
             if fingerprint(removal.session.path) != removal.seen:
                 raise ToolError(f"{removal.session.id} changed just now, so nothing was undone. Run this again.")
-        if force and any(removal.continued for removal in undo.removals):
+        if keep_copy or (force and any(removal.continued for removal in undo.removals)):
             # Outside `sessions`: a second folder with the same id would stop DSH from listing anything.
             undo.copy = store.home / "zcode-tool-backups" / stamp_text(stamp)
             for removal in undo.removals:

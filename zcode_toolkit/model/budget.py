@@ -137,18 +137,19 @@ def _fold(
 
 
 def fit(
-    entries: list[Entry], fixed: set[str], budget: int, brief: Callable[[list[Entry]], str], report: Report
+    entries: list[Entry], fixed: set[str], budget: int, brief: Callable[[list[Entry]], str] | None, report: Report
 ) -> None:
     """Shorten the oldest tool output, then arguments; fold the oldest turns if that is not enough.
 
-    Entries whose key is in `fixed` are already stored, so they can be folded but not shortened.
+    Entries whose key is in `fixed` are already stored, so they can be folded but not shortened. Without `brief`,
+    nothing is folded.
     """
     if tokens(entries) <= budget:
         return
     live = [entry for entry in entries if entry.live]
     # What each entry would cost if it were shortened as far as it can be.
     least = {entry: entry_tokens(entry, text_tokens if entry.key in fixed else _least_tokens) for entry in live}
-    if sum(least.values()) > budget:
+    if brief and sum(least.values()) > budget:
         folded = live[: _fold_point(live, least, budget)]
         if folded:
             _fold(entries, folded, sum(least[entry] for entry in folded), brief, report)
@@ -159,3 +160,15 @@ def fit(
             f"The live context is still about {size:,} tokens, over the budget of {budget:,}: prompts, replies and "
             "summaries are never cut. Raise --fidelity or --budget, or start afresh with `handoff`."
         )
+
+
+def fit_added(
+    entries: list[Entry], stored: set[str], budget: int, brief: Callable[[list[Entry]], str] | None, report: Report
+) -> None:
+    """The same for the entries whose key is not in `stored`. The others stay as they are, and are not counted."""
+    added = [entry for entry in entries if entry.key not in stored]
+    before = set(added)
+    fit(added, set(), budget, brief, report)
+    for at, entry in enumerate(added):
+        if entry not in before:  # The summary of a fold.
+            entries.insert(entries.index(added[at - 1]) + 1, entry)

@@ -7,11 +7,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
+from zcode_toolkit.base.errors import ToolError
 from zcode_toolkit.model.conversation import Conversation, Tip
 from zcode_toolkit.model.delivery import Delivery, Options
 from zcode_toolkit.model.marks import Batch
 from zcode_toolkit.model.report import Report
 from zcode_toolkit.model.request import Request, Safety
+
+
+class CannotAppend(ToolError):
+    """A twin cannot take what is new, now or later. A fresh twin can."""
 
 
 class Session(Protocol):
@@ -45,6 +50,13 @@ class Session(Protocol):
         """Whether the client's own list shows it. A subagent's session is not listed."""
 
     @property
+    def parent(self) -> str:
+        """The id of the session whose subagent this is, if it is one."""
+
+    @property
+    def archived(self) -> bool: ...
+
+    @property
     def origin(self) -> Batch | None:
         """The write that created it, if we did."""
 
@@ -70,12 +82,14 @@ class Prepared:
 class Applied(NamedTuple):
     backup: str | None = None
     listing: str = ""  # Where the client's sidebar shows it.
+    next_step: str = ""  # What the user must do to go on there.
 
 
 @dataclass
 class UndoPlan:
     """Our last write into a session and its subagents. Each client has a subclass."""
 
+    stamp: int
     removes: list[str]  # In words, a line for each session.
     continued: list[str]  # The ids of those that have gone on since.
 
@@ -91,7 +105,15 @@ class Client(Protocol):
     """`str()` of a client is where its store is."""
 
     name: str
+    session_variable: str  # Where its shell tool puts the id of the session that it runs in.
     defaults: Options  # What a sync into this client does unless it is told otherwise.
+
+    @property
+    def keeps_front(self) -> bool:
+        """Whether a compaction can leave messages live in front of its summary."""
+
+    def refresh(self) -> None:
+        """Forget what was read of the store, after a write."""
 
     def require(self) -> None:
         """Raise if a write could not make the store, and there is none."""
@@ -104,6 +126,9 @@ class Client(Protocol):
 
     def find(self, name: str) -> Session:
         """Raises `NotFound`."""
+
+    def find_file(self, name: str) -> Session | None:
+        """The session at this path, if the client keeps sessions in files of their own and there is one."""
 
     def children(self, session: Session) -> Sequence[Session]:
         """The subagents' sessions that move with it."""
@@ -127,19 +152,25 @@ class Client(Protocol):
     def check_out_dir(self, folder: Path) -> None:
         """Raise if loose files there would harm this client."""
 
+    def check_writable(self, session: Session, safety: Safety) -> None:
+        """Raise if the running client would stop a write into this session."""
+
     def prepare(self, delivery: Delivery, request: Request, report: Report) -> Prepared:
         """Writes nothing."""
 
     def apply(self, prepared: Prepared) -> Applied:
         """All of it is written, or none."""
 
+    def rename(self, session: Session, title: str, time: int, safety: Safety) -> None:
+        """`time` is what the session's `title_time` then is."""
+
     def finish_write(self, session: Session, safety: Safety) -> None:
         """Complete what a killed write left undone. Normally there is nothing."""
 
-    def finish_undo(self, name: str, dry_run: bool) -> Sequence[str]:
-        """Complete an undo that was killed, and say what that removes. Normally there is nothing."""
+    def finish_undo(self, name: str | None, dry_run: bool) -> Sequence[str]:
+        """Complete a killed undo of this session, or of any, and say what that removes. Normally there is none."""
 
     def plan_undo(self, session: Session) -> UndoPlan: ...
 
-    def undo(self, plan: UndoPlan, safety: Safety) -> Path | None:
+    def undo(self, plan: UndoPlan, safety: Safety, keep_copy: bool) -> Path | None:
         """Returns where a copy was kept, if one was."""

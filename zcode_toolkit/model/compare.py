@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 
 from zcode_toolkit.base.jsonio import dumps
 from zcode_toolkit.model.conversation import (
     NOTE,
+    PROMPT,
+    SUMMARY,
     Block,
     Call,
     Content,
@@ -14,12 +17,15 @@ from zcode_toolkit.model.conversation import (
     Entry,
     Message,
     Step,
+    is_kind,
     is_news,
+    is_work,
+    messages,
     one_line,
     progress,
     steps,
 )
-from zcode_toolkit.model.marks import LOCAL, Mark, StepProgress, digest
+from zcode_toolkit.model.marks import FIRST_HALF, LOCAL, Mark, StepProgress, digest
 
 IN_STEP, AHEAD, BEHIND, DIVERGED = "in step", "ahead", "behind", "diverged"
 NOT_MOVED, UNKNOWN = "not moved", "unknown"
@@ -29,14 +35,61 @@ NOT_MOVED, UNKNOWN = "not moved", "unknown"
 class Side:
     """What one twin has that the other lacks."""
 
-    synced: int  # The ref of its last entry that the other has too.
+    synced: int  # The ref up to which the other has all of it.
     fresh: list[Entry]  # Entries after that, in reading order.
     late: list[Entry]  # What has since been added to steps that were carried unfinished.
-    orphans: list[Entry]  # Its copies of entries that the other has since rewound or removed.
+    orphans: list[Entry]  # Entries that the other had too, and has since rewound or removed.
+    set_aside: list[Entry] = field(default_factory=list)  # Those that it rewound only for a retry that got no reply.
+    half_merged: bool = False  # It has taken in the other's turns, and the other has not yet taken these.
 
     @property
     def has_news(self) -> bool:
         return bool(self.late) or any(map(is_news, self.fresh))
+
+    @property
+    def has_work(self) -> bool:
+        """News that is more than a turn with no reply."""
+        return bool(self.late) or any(map(is_work, self.fresh))
+
+    @property
+    def latest(self) -> int:
+        """The time of its newest news."""
+        return max((entry.time for entry in self.late + self.fresh if is_news(entry)), default=0)
+
+
+def recognise_retries(one: Conversation, other: Conversation) -> None:
+    """Give each retried prompt the key under which the twin already has it, so that it arrives once."""
+    theirs = {entry.key for entry in other.entries}
+    mine = {entry.key for entry in one.entries}
+    for prompt in messages(one.entries, PROMPT):
+        if prompt.retry and prompt.key not in theirs:
+            known = [key for key in prompt.retry.prompts if key in theirs and key not in mine]
+            if known:
+                prompt.key = known[-1]
+    for child, twin in paired_children(one, other):
+        if twin:
+            recognise_retries(child, twin)
+
+
+def _awaiting_retry(conversation: Conversation) -> frozenset[str]:
+    """The keys that a Retry has rewound, if nothing has answered it. Failing again, it has replaced nothing."""
+    for entry in sorted(conversation.entries, key=lambda entry: -entry.ref):
+        if is_work(entry):
+            break
+        if isinstance(entry, Message) and entry.retry:
+            return entry.retry.discarded
+    return frozenset()
+
+
+def _came_by_first_half(entry: Entry, other: Conversation) -> bool:
+    return entry.mark is not None and FIRST_HALF in entry.mark.flags and _copied_from(entry, other)
+
+
+def _stands_for(entry: Entry) -> str:
+    """The key of the original. For what completes an unfinished step, that step's."""
+    if entry.mark and entry.mark.progress:
+        return StepProgress.parse(entry.mark.progress).key
+    return entry.key
 
 
 def _copied_from(entry: Entry, other: Conversation) -> bool:
@@ -54,21 +107,43 @@ def _is_stranded(mark: Mark, other: Conversation) -> bool:
 
 
 def side(one: Conversation, other: Conversation) -> Side:
+    """Entries before the last one that both have were left out on purpose, and are not news.
+
+    What came by the first half of a merge does not count as that last one. If `one` went on with A and then took in
+    the twin's B, both have B, but A is still to be carried.
+    """
     theirs = {entry.key for entry in other.entries}
-    synced = max((entry.ref for entry in one.entries if entry.key in theirs), default=-1)
-    fresh: list[Entry] = []
-    orphans: list[Entry] = []
+    shared = [entry for entry in one.entries if entry.key in theirs]
+    synced = max((entry.ref for entry in shared if not _came_by_first_half(entry, other)), default=-1)
+    found = Side(synced, [], _late_entries(one, other), [])
+    awaiting_retry = _awaiting_retry(other)
     for entry in one.entries:
         if entry.key in theirs:
             continue
-        if entry.key in other.rewound:
-            orphans.append(entry)
+        original = _stands_for(entry)
+        if original in other.rewound and original not in theirs:
+            (found.set_aside if original in awaiting_retry else found.orphans).append(entry)
         elif entry.mark and _copied_from(entry, other):
             if _is_stranded(entry.mark, other):
-                orphans.append(entry)
+                found.orphans.append(entry)
         elif entry.ref >= synced:  # Not just above it: one ZCode message can hold several steps.
-            fresh.append(entry)
-    return Side(synced, fresh, _late_entries(one, other), orphans)
+            found.fresh.append(entry)
+    merged_at = max((entry.ref for entry in one.entries if _came_by_first_half(entry, other)), default=-1)
+    found.half_merged = any(entry.ref < merged_at for entry in found.fresh if is_news(entry))
+    return found
+
+
+def can_take_back(twin: Conversation, source: Conversation) -> bool:
+    """Whether `twin` can follow a rewind of `source` and lose nothing of its own."""
+    found = side(twin, source)
+    if found.has_work:
+        return False
+    for entry in found.orphans:
+        was_rewound = _stands_for(entry) in source.rewound  # Else ours may be the only copy.
+        own_work = is_work(entry) and not _copied_from(entry, source)
+        if not was_rewound or own_work or not entry.live or is_kind(entry, SUMMARY):
+            return False
+    return True
 
 
 def _late_entries(one: Conversation, other: Conversation) -> list[Entry]:
@@ -123,8 +198,13 @@ def _later_blocks(step: Step, carried: StepProgress) -> list[Block]:
 
 
 def standing(one: Side, other: Side) -> str:
-    if one.orphans or other.orphans or (one.has_news and other.has_news):
+    """A turn with no reply is news only if the other has no work, nor a later turn like it."""
+    if one.orphans or other.orphans or (one.has_work and other.has_work):
         return DIVERGED
+    if one.has_work or other.has_work:
+        return AHEAD if one.has_work else BEHIND
+    if one.has_news and other.has_news:
+        return AHEAD if one.latest >= other.latest else BEHIND
     if one.has_news:
         return AHEAD
     return BEHIND if other.has_news else IN_STEP
@@ -160,15 +240,32 @@ def lone_children(one: Conversation, other: Conversation) -> list[Conversation]:
     return [child for child, twin in paired_children(one, other) if not twin and any(map(is_news, child.entries))]
 
 
+def family_pairs(one: Conversation, other: Conversation) -> Iterator[tuple[Conversation, Conversation]]:
+    """These twins, then the twins among their subagents."""
+    yield one, other
+    for child, twin in paired_children(one, other):
+        if twin:
+            yield from family_pairs(child, twin)
+
+
+def family_side(one: Conversation, other: Conversation) -> Side:
+    """Of a session with its subagents, which can go on while their parent rests. `synced` is the parent's."""
+    sides = []
+    for member, twin in family_pairs(one, other):
+        sides.append(side(member, twin))
+        lone = [entry for child in lone_children(member, twin) for entry in child.entries]
+        sides.append(Side(-1, lone, [], []))
+    return Side(
+        synced=sides[0].synced,
+        fresh=[entry for found in sides for entry in found.fresh],
+        late=[entry for found in sides for entry in found.late],
+        orphans=[entry for found in sides for entry in found.orphans],
+        half_merged=any(found.half_merged for found in sides),
+    )
+
+
 def family_standing(one: Conversation, other: Conversation) -> str:
-    """Of two sessions with their subagents, which can go on while their parent rests."""
-    found = {standing(side(one, other), side(other, one))}
-    if lone_children(one, other):
-        found.add(AHEAD)
-    if lone_children(other, one):
-        found.add(BEHIND)
-    found.update(family_standing(child, twin) for child, twin in paired_children(one, other) if twin)
-    return combined(found)
+    return standing(family_side(one, other), family_side(other, one))
 
 
 def combined(standings: set[str]) -> str:

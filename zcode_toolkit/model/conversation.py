@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, Union
 
 from zcode_toolkit.base.jsonio import Json
-from zcode_toolkit.model.marks import Batch, Mark, StepProgress, digest
+from zcode_toolkit.model.marks import FIRST_HALF, Batch, Mark, StepProgress, digest
 
 ZCODE, DSH = "zcode", "dsh"
 CLIENT_NAMES = {ZCODE: "ZCode", DSH: "DSH"}
@@ -82,6 +82,14 @@ class Entry:
     mark: Mark | None = None  # Set if we wrote it.
     local: bool = False  # Made by the move in hand; the source has no such entry.
     amends: str = ""  # The progress of the unfinished step that it completes.
+    failure: str = ""  # The client's own words, if the turn then stopped on an error such as a spent quota.
+
+
+class Retry(NamedTuple):
+    """What a prompt repeats. ZCode's Retry rewinds a turn, then sends its prompt again under a new id."""
+
+    prompts: tuple[str, ...]  # The keys of the earlier tries.
+    discarded: frozenset[str]  # The keys of all that was rewound with them.
 
 
 @dataclass(eq=False)
@@ -89,6 +97,7 @@ class Message(Entry):
     kind: str = PROMPT
     content: Content = field(default_factory=list)
     opens_turn: bool = False
+    retry: Retry | None = None
 
 
 @dataclass(eq=False)
@@ -112,6 +121,9 @@ class Step(Entry):
 
 class StoredState:
     """What a client's reader leaves for its own writer, in order to append. Each client has a subclass."""
+
+
+_NOT_STORED = StoredState()
 
 
 @dataclass(eq=False)
@@ -140,7 +152,8 @@ class Conversation:
     address: list[str] = field(default_factory=list)  # The words that name it on our command line, from anywhere.
     state_refs: dict[str, int] = field(default_factory=dict)  # Where "todos" and "goal" were last set, if known.
     state_times: dict[str, int] = field(default_factory=dict)  # When they and a renamed "title" were.
-    stored: StoredState = field(default_factory=StoredState)
+    stored: StoredState = _NOT_STORED
+    title_time: int = 0  # When it got its title. Of two twins' titles, the later holds.
 
     @property
     def live(self) -> list[Entry]:
@@ -221,11 +234,19 @@ def is_news(entry: Entry) -> bool:
     return not is_kind(entry, REMINDER)
 
 
+def is_work(entry: Entry) -> bool:
+    """Whether a model made this entry. A turn without one got no reply, as when the quota is spent."""
+    return is_kind(entry, SUMMARY) or (isinstance(entry, Step) and is_news(entry))
+
+
 class Tip(NamedTuple):
     """Where a session ends. Twins with the same `value` are in step."""
 
     value: str
     copied_from: str  # Digest of the session that this end was copied from; empty if it grew here.
+    time: int = 0
+    is_work: bool = True  # False for a prompt or a note that nothing answers.
+    first_half: bool = False  # It came by the first half of a merge, so the twin may still lack what precedes it.
 
 
 def tip(entries: Iterable[Entry]) -> Tip | None:
@@ -234,9 +255,10 @@ def tip(entries: Iterable[Entry]) -> Tip | None:
     if last is None:
         return None
     if last.mark:
-        return Tip(last.mark.batch.through, last.mark.batch.source)
+        batch = last.mark.batch
+        return Tip(batch.through, batch.source, last.time, is_work(last), FIRST_HALF in last.mark.flags)
     # A step's tip changes as it goes on, so a result that arrives after a sync still shows as news.
-    return Tip(digest(progress(last) if isinstance(last, Step) else last.key), "")
+    return Tip(digest(progress(last) if isinstance(last, Step) else last.key), "", last.time, is_work(last))
 
 
 def settle(history: list[Entry], live: list[Entry]) -> list[Entry]:

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from copy import copy
 from dataclasses import dataclass, field
 from functools import cached_property
 
 from zcode_toolkit.model import marks
-from zcode_toolkit.model.budget import fit, tokens
-from zcode_toolkit.model.compare import lone_children, paired_children, side
+from zcode_toolkit.model.budget import fit, fit_added, tokens
+from zcode_toolkit.model.compare import can_take_back, lone_children, paired_children, side
 from zcode_toolkit.model.conversation import (
+    CLIENT_NAMES,
     NOTE,
     REMINDER,
     SUMMARY,
@@ -21,12 +21,16 @@ from zcode_toolkit.model.conversation import (
     Reasoning,
     Step,
     Todo,
+    entry_text,
     is_kind,
+    is_news,
     messages,
+    one_line,
     progress,
     steps,
     tip,
 )
+from zcode_toolkit.model.joining import Joiner
 from zcode_toolkit.model.marks import APPEND, NEW, NO_TIP, Batch, digest
 from zcode_toolkit.model.report import Report
 
@@ -40,6 +44,7 @@ class Options:
     budget: int | None = None
     provider: str | None = None
     model: str | None = None
+    only_new: bool = False  # The budget is for what is added. Else the target's own turns may be folded too.
 
 
 @dataclass(eq=False)
@@ -54,6 +59,14 @@ class Delivery:
     same_conversation: bool = True  # False if `existing` is another one, whose todos and goal are its own.
     keep_usage: bool = False
     first_prompt: str = ""  # To leave queued, so that the target starts work when resumed.
+    merges: bool = False  # The new entries happened while the target went on too.
+    first_half: bool = False  # Of a merge: the source does not yet have the target's own new turns.
+    taken_back: list[Entry] = field(default_factory=list)  # Of `existing`: those that the source has rewound.
+    shown_as_of: int = 0  # The time by which a sidebar should sort it, if not that of its last message.
+
+    @property
+    def changes_target(self) -> bool:
+        return bool(self.new or self.taken_back)
 
     @cached_property
     def present(self) -> set[str]:
@@ -97,10 +110,20 @@ class Delivery:
             flags += marks.LOCAL
         if is_kind(entry, REMINDER):
             flags += marks.REMINDER
+        if self.merges:
+            flags += marks.MERGED
+        if self.first_half:
+            flags += marks.FIRST_HALF
         how_far = entry.amends
         if not how_far and isinstance(entry, Step) and entry.unfinished:
             how_far = progress(entry)
         return self.batch.mark(entry.key, flags, how_far)
+
+    def failure_text(self, entry: Entry) -> str:
+        """Says which client failed, so that nobody takes it for the quota of the one that shows it."""
+        if entry.failure.startswith(tuple(f"In {name}: " for name in CLIENT_NAMES.values())):
+            return entry.failure
+        return f"In {CLIENT_NAMES[self.source.client]}: {entry.failure}"
 
     def family(self) -> Iterator[Delivery]:
         yield self
@@ -116,6 +139,7 @@ class Planner:
     brief: Callable[[Conversation, list[Entry], int], str] | None  # The summary of entries folded to fit a budget.
     stamp: int
     action: str = NEW
+    keeps_front: bool = True  # Whether the target can keep messages live in front of a summary.
 
     def plan(
         self,
@@ -133,32 +157,54 @@ class Planner:
         end = tip(source.entries)
         action = APPEND if existing else self.action
         batch = Batch(action, self.stamp, digest(target_id), digest(source.id), end.value if end else NO_TIP)
-        incoming = self._incoming(source, existing)
-        incoming = self._chosen(incoming, joins_other_history=existing is not None and not same_conversation)
-        entries = _joined(source, existing, incoming) if existing else incoming
-        delivery = Delivery(source, target_id, cwd, batch, entries, existing, same_conversation=same_conversation)
+        delivery = Delivery(source, target_id, cwd, batch, [], existing, same_conversation=same_conversation)
+        if existing:
+            incoming = self._add_to(delivery, existing)
+        else:
+            self._count_left_out(source, after=-1)
+            incoming = delivery.entries = self._chosen(source.entries, joins_other_history=False)
         was_cut = bool(incoming) and self._fit(delivery)
-        delivery.keep_usage = not was_cut and _usage_holds(delivery)
+        if delivery.merges:
+            _announce_merge(delivery)
+        delivery.keep_usage = not was_cut and not delivery.merges and _usage_holds(delivery)
         if not delivery.keep_usage:
             self.report.count("usage-dropped", times=sum(step.usage is not None for step in steps(delivery.new)))
         self._plan_children(delivery, replaced)
         return delivery
 
-    def _incoming(self, source: Conversation, existing: Conversation | None) -> list[Entry]:
-        """What the target lacks. What the reader left out of that stretch is counted."""
-        incoming = source.entries
-        synced = -1
-        if existing:
-            ahead = side(source, existing)
-            incoming = ahead.late + ahead.fresh if ahead.has_news else []
-            synced = ahead.synced
-            self.report.count("late-result", times=len(messages(ahead.late, NOTE)))
+    def _add_to(self, delivery: Delivery, existing: Conversation) -> list[Entry]:
+        """Fill in the delivery's entries. Returns those that come from the source."""
+        source = delivery.source
+        ahead = side(source, existing)
+        incoming = ahead.set_aside + ahead.late + ahead.fresh if ahead.has_news else []
         if incoming:
-            for ref, code in source.changes:
-                if ref > synced:
-                    self.report.count(code)
-            self.report.warnings += source.warnings
+            self._count_left_out(source, after=ahead.synced)
+            self.report.count("late-result", times=len(messages(ahead.late, NOTE)))
+        incoming = self._chosen(incoming, joins_other_history=not delivery.same_conversation)
+        if delivery.same_conversation:
+            behind = side(existing, source)
+            if behind.orphans and can_take_back(existing, source):
+                delivery.taken_back = behind.orphans
+                self.report.count("taken-back", times=len(behind.orphans))
+            delivery.first_half = bool(incoming) and behind.has_work
+            delivery.merges = delivery.first_half or (bool(incoming) and ahead.half_merged)
+            if delivery.first_half:
+                delivery.batch = delivery.batch._replace(through=marks.half_merged(delivery.batch.through))
+            elif incoming:
+                for entry in filter(is_news, behind.fresh):
+                    self.report.count("unanswered-left", f'"{one_line(entry_text(entry), 60)}"')
+        going = set(delivery.taken_back)
+        held = [entry for entry in existing.entries if entry not in going]
+        joiner = Joiner(source, held, self.keeps_front, self.report)
+        delivery.entries = joiner.merge(incoming) if delivery.merges else joiner.append(incoming)
         return incoming
+
+    def _count_left_out(self, source: Conversation, after: int) -> None:
+        """What the reader left out of the stretch that is carried."""
+        for ref, code in source.changes:
+            if ref > after:
+                self.report.count(code)
+        self.report.warnings += source.warnings
 
     def _fit(self, delivery: Delivery) -> bool:
         """Bring the delivery within the budget. Returns whether anything was shortened or folded."""
@@ -171,7 +217,10 @@ class Planner:
             return self.brief(delivery.source, oldest, budget)
 
         before = self._cuts()
-        fit(delivery.entries, delivery.present, budget, summary_of, self.report)
+        if delivery.existing and self.options.only_new:
+            fit_added(delivery.entries, delivery.present, budget, summary_of if self.keeps_front else None, self.report)
+        else:
+            fit(delivery.entries, delivery.present, budget, summary_of, self.report)
         return self._cuts() != before
 
     def _plan_children(self, delivery: Delivery, replaced: Conversation | None) -> None:
@@ -192,7 +241,7 @@ class Planner:
         return sum(self.report.counts[code] for code in ("shortened-result", "shortened-argument", "folded"))
 
     def _chosen(self, entries: list[Entry], joins_other_history: bool) -> list[Entry]:
-        chosen = []
+        chosen: list[Entry] = []
         for entry in entries:
             if not entry.live and (self.options.live_only or joins_other_history):
                 self.report.count("compacted-left-out")
@@ -202,6 +251,8 @@ class Planner:
                 self.report.count("reasoning-dropped", times=len(entry.blocks) - len(blocks))
                 entry.blocks = blocks
                 if not blocks:
+                    if chosen and entry.failure:
+                        chosen[-1].failure = entry.failure
                     continue
             elif isinstance(entry, Message) and entry.kind == SUMMARY and joins_other_history:
                 self.report.count("summary-as-note")
@@ -210,45 +261,16 @@ class Planner:
         return chosen
 
 
-def _joined(source: Conversation, existing: Conversation, incoming: list[Entry]) -> list[Entry]:
-    """The target's entries and the new ones, in reading order.
-
-    Say the target has A B. The source then replaced A by the summary S, and went on with C. The result is A S B C
-    with A no longer live: a new summary goes in front of the tail that it keeps.
-    """
-    held = [copy(entry) for entry in existing.entries]
-    summaries = [at for at, entry in enumerate(incoming) if entry.live and is_kind(entry, SUMMARY)]
-    if not summaries:
-        for entry in incoming:
-            entry.live = True  # Nothing arrives that could hide it.
-        return held + incoming
-    summary = incoming[summaries[-1]]
-    before, after = incoming[: summaries[-1]], incoming[summaries[-1] + 1 :]
-    front, tail = _split_at_summary(held, source, summary)
-    hides_nothing = all(entry.live for entry in incoming) and sum(entry.live for entry in held) == len(existing.live)
-    if hides_nothing:  # Neither store can put a message in front of others without replacing some.
-        return held + incoming
-    late = [entry for entry in before if entry.live and entry.amends]  # They complete a step of the tail.
-    earlier = [entry for entry in before if entry not in late]
-    return [*front, *earlier, summary, *tail, *late, *after]
-
-
-def _split_at_summary(held: list[Entry], source: Conversation, summary: Entry) -> tuple[list[Entry], list[Entry]]:
-    """Hide what the source's summary replaced. Returns the entries that stand before it, and the tail that it keeps."""
-    in_source = {entry.key: (at, entry.live) for at, entry in enumerate(source.entries)}
-    summary_at, _ = in_source[summary.key]
-    front: list[Entry] = []
-    tail: list[Entry] = []
-    at, live_in_source = 0, False
-    for entry in held:
-        if entry.key in in_source:  # What only the target has shares the fate of what it follows.
-            at, live_in_source = in_source[entry.key]
-        entry.live = entry.live and live_in_source
-        if entry.live and at > summary_at and not is_kind(entry, SUMMARY):
-            tail.append(entry)
-        else:
-            front.append(entry)
-    return front, tail
+def _announce_merge(delivery: Delivery) -> None:
+    """Tell the model why the turns that follow know nothing of those before them."""
+    at, first = next((at, entry) for at, entry in enumerate(delivery.entries) if entry.key not in delivery.present)
+    client = CLIENT_NAMES[delivery.source.client]
+    text = (
+        f"[zcode-tool: the turns that follow happened meanwhile in {client}, where the latest turns above were not "
+        "known. Both may have changed the same files.]"
+    )
+    note = Message(digest(f"merge {first.key}"), first.time, first.ref, local=True, kind=REMINDER, content=[text])
+    delivery.entries.insert(at, note)
 
 
 def _usage_holds(delivery: Delivery) -> bool:

@@ -12,7 +12,7 @@ from zcode_toolkit.base.errors import ToolError
 
 PREFIX = "zt1."
 NEW, APPEND, HANDOFF = "n", "a", "h"
-LOCAL, REMINDER = "L", "R"
+LOCAL, REMINDER, MERGED, FIRST_HALF, TAKES_BACK = "L", "R", "M", "F", "T"
 NO_TIP = "0" * 16  # `through`, where the source held no conversation.
 
 _BATCH = re.compile(r"zt1\.([nah])([0-9]{1,15})\.([0-9a-f]{16})\.([0-9a-f]{16})\.([0-9a-f]{16})")
@@ -22,6 +22,11 @@ _PROGRESS = re.compile(r"(?:[0-9a-f]{16}-[0-9]{1,12}-[0-9]{1,6}-[0-9a-f]+)?")
 
 def digest(text: str) -> str:
     return hashlib.sha256(text.encode("utf-8", "surrogatepass")).hexdigest()[:16]
+
+
+def half_merged(tip: str) -> str:
+    """`through` for the first half of a merge. It is no session's tip, so the twins do not yet look in step."""
+    return digest(f"merge {tip}")
 
 
 def now() -> int:

@@ -8,8 +8,11 @@ from collections.abc import Callable, Sequence
 from typing import Protocol, TypeVar
 
 from zcode_toolkit.base.errors import ToolError
+from zcode_toolkit.base.text import printable
 
 SAFE_ID = re.compile(r"[A-Za-z0-9_-]{1,120}")  # What both clients accept; DSH's title cache is the strictest.
+LEFT_BEHIND = "(left behind) "  # Begins the title of a session whose conversation goes on in a newer twin.
+_MOST_SHOWN = 20
 _NAMESPACE = uuid.UUID("7f0c2a54-6b1e-4c0e-9d53-5a3c1e8b7d21")
 
 
@@ -32,18 +35,42 @@ class NoSuchPointer(ToolError):
         super().__init__(f"{session_id} has nothing at {ref}; its pointers run from {first} to {last}. Try --search.")
 
 
-def find_session(name: str, sessions: Sequence[S], where: str, advice: str) -> S:
-    """The session with this id, this unique start of an id, or this exact title."""
+def matching(name: str, sessions: Sequence[S]) -> list[S]:
+    """The best fits: the id; else the start of an id; else the exact title; else it or a part of it, in any case."""
+    if exact := [session for session in sessions if session.id == name]:
+        return exact
+    if not name:
+        return []
     starts = (name, f"session-{name}", f"sess_{name}")
-    found = [session for session in sessions if session.id == name]
-    if name and not found:
-        found = [session for session in sessions if session.id.startswith(starts) or session.title == name]
+    wanted = name.casefold()
+    listed = [session for session in sessions if getattr(session, "listed", True)]
+    if by_id := [session for session in sessions if session.id.startswith(starts)]:
+        # "add" and "cafe" are words, and may begin some other session's id by chance.
+        word = re.compile(rf"(?<!\w){re.escape(wanted)}(?!\w)" if len(name) > 2 else rf"^{re.escape(wanted)}$")
+        return by_id + [one for one in listed if one not in by_id and word.search(one.title.casefold())]
+    in_part = [session for session in listed if wanted in session.title.casefold()]
+    return (
+        [session for session in sessions if session.title == name]
+        or [session for session in in_part if session.title.casefold() == wanted]
+        or [session for session in in_part if not session.title.startswith(LEFT_BEHIND)]
+        or in_part
+    )
+
+
+def ambiguous(name: str, found: Sequence[Listed]) -> ToolError:
+    lines = [f'"{printable(name)}" fits {len(found)} sessions. Name one by more of its title, or by its id:']
+    lines += [f"  {printable(session.id)}  {printable(session.title)}" for session in found[:_MOST_SHOWN]]
+    if len(found) > _MOST_SHOWN:
+        lines.append(f"  and {len(found) - _MOST_SHOWN} more")
+    return ToolError("\n".join(lines))
+
+
+def find_session(name: str, sessions: Sequence[S], where: str, advice: str) -> S:
+    found = matching(name, sessions)
     if not found:
         raise NotFound(f'No session "{name}" in {where}. {advice}')
     if len(found) > 1:
-        shown = [f"  {session.id}  {session.title}" for session in found[:20]]
-        more = [f"  and {len(found) - 20} more"] if len(found) > 20 else []
-        raise ToolError("\n".join([f'"{name}" fits {len(found)} sessions. Name one by its id:', *shown, *more]))
+        raise ambiguous(name, found)
     return found[0]
 
 

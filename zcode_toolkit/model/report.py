@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 
 from zcode_toolkit.base.jsonio import Json, mend_surrogates
+from zcode_toolkit.base.text import counted
 
 PHRASES = {
     "runtime-context": "messages of the client's own runtime context left out (the target adds its own)",
@@ -20,6 +21,9 @@ PHRASES = {
     "missing-media": "attachments whose bytes are missing replaced by a placeholder",
     "relabelled-media": "images given the type that their bytes have",
     "image-as-file": "images that the target cannot show carried as files",
+    "unanswered-left": "messages that got no reply left where they are, since the twin went on",
+    "taken-back": "messages that were rewound in the source taken out of the twin's context",
+    "summary-moved": "summaries placed after the turns that they leave live",
     "queued-prompt": "prompts still queued in the source not moved",
     "child-not-moved": "child sessions not moved",
     "repaired": "damaged records mended in memory (the source is untouched)",
@@ -42,6 +46,18 @@ PHRASES = {
     "tool-kept": "calls to tools with no counterpart keep their name",
     "argument-dropped": "arguments with no counterpart left out",
     "argument-changed": "arguments added or rewritten for the target's tool",
+}
+# The losses that a user should hear of even in a short report, each as a noun and what happened to it.
+THAT_MATTER = {
+    "unknown-block": ("block", "of an unknown type replaced"),
+    "missing-media": ("attachment", "missing"),
+    "child-not-moved": ("subagent", "not moved"),
+    "salvage-lost": ("damaged record", "lost"),
+    "compacted-left-out": ("compacted message", "left out"),
+    "unanswered-left": ("unanswered message", "not carried"),
+    "shortened-result": ("tool result", "shortened"),
+    "shortened-argument": ("argument", "shortened"),
+    "folded": ("older message", "folded behind a briefing"),
 }
 
 
@@ -94,6 +110,11 @@ class Report:
                 names = ", ".join(self.details.get(code, ()))
                 lines.append(f"{self.counts[code]:>6}  {phrase}{': ' if names else ''}{names}")
         return lines
+
+    def losses(self) -> list[str]:
+        """Such as "2 tool results shortened"."""
+        found = [(self.counts[code], noun, fate) for code, (noun, fate) in THAT_MATTER.items()]
+        return [f"{counted(number, noun)} {fate}" for number, noun, fate in found if number]
 
     def to_json(self) -> Json:
         return {

@@ -42,3 +42,4 @@ class Request:
     action: str = NEW
     first_prompt: str = ""
     summarise: Summarise | None = None  # For the turns that a budget folds away. Needed if there is a budget.
+    to_top: bool = False  # Put it first in the target's sidebar, as the session that is about to be used.

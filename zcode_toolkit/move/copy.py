@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 from zcode_toolkit.base.paths import NoDirectory, in_workspace
 from zcode_toolkit.model.client import Client, Session
-from zcode_toolkit.model.compare import are_twins
+from zcode_toolkit.model.compare import are_twins, recognise_retries
 from zcode_toolkit.model.request import Request
+from zcode_toolkit.move.parting import refuse_divergence
 from zcode_toolkit.move.stores import Stores
-from zcode_toolkit.move.sync import refuse_divergence
 from zcode_toolkit.move.write import EXISTS, Outcome, write
 
 
@@ -50,6 +50,7 @@ def copy_into(stores: Stores, session: Session, target: Session, request: Reques
     source, existing = stores.read(session, salvage=salvage), stores.read(target)
     twins = are_twins(source, existing)
     if twins:
+        recognise_retries(existing, source)
         refuse_divergence(existing, source)
     return write(stores, target.client, source, request, existing, same_conversation=twins)
 

@@ -68,3 +68,14 @@ class Pairs:
         """Without the pairs of subagents."""
         pairs = dict.fromkeys(self._newest.values())
         return [pair for pair in pairs if self.is_current(pair) and pair.first.listed and pair.second.listed]
+
+    def leading(self, session: Session) -> Pair | None:
+        """The pair in which a session's conversation goes on, even if this session was left behind."""
+        pair = self.of(session)
+        while pair and not self.is_current(pair):
+            pair = next(newer for newer in map(self.of, pair.sessions) if newer != pair)
+        return pair
+
+    def left_behind(self) -> list[Session]:
+        """The listed sessions whose twin has a newer one."""
+        return [session for session, pair in self._newest.items() if session.listed and not self.is_current(pair)]

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from contextlib import suppress
+
 from zcode_toolkit.base.errors import ToolError
 from zcode_toolkit.model.client import Session
 from zcode_toolkit.model.compare import (
@@ -13,10 +16,11 @@ from zcode_toolkit.model.compare import (
     UNKNOWN,
     combined,
     family_standing,
+    recognise_retries,
     reversed_standing,
 )
-from zcode_toolkit.model.conversation import Tip
-from zcode_toolkit.model.marks import digest
+from zcode_toolkit.model.conversation import Conversation, Tip
+from zcode_toolkit.model.marks import digest, half_merged
 from zcode_toolkit.move.pairs import Pair, Pairs
 from zcode_toolkit.move.stores import Stores
 
@@ -41,11 +45,48 @@ def standing(pairs: Pairs, pair: Pair) -> str:
         by_tips = _by_tips(*member.sessions)
         children = _child_pairs(pairs, member)
         if by_tips is None or children is None:
-            first, second = (session.client.read(session) for session in pair.sessions)
-            return family_standing(first, second)
+            return family_standing(*read_pair(pair))
         found.add(by_tips)
         family += [child for child in children if child not in family]
+    if len(family) > 1 and combined(found) == DIVERGED:  # What one of them has new may be only a turn with no reply.
+        return family_standing(*read_pair(pair))
     return combined(found)
+
+
+def read_pair(pair: Pair) -> tuple[Conversation, Conversation]:
+    first, second = (session.client.read(session) for session in pair.sessions)
+    recognise_retries(first, second)
+    recognise_retries(second, first)
+    return first, second
+
+
+def worked_at(session: Session) -> int:
+    """When its last message was made. Opening a session or renaming it changes `updated`, and is no work."""
+    with suppress(ToolError, OSError):
+        if end := session.client.tip(session):
+            return end.time
+    return session.updated
+
+
+def last_worked_on(sessions: Sequence[Session]) -> Session:
+    """Of twins. Where both end in the same message, that is the one in which it was made."""
+
+    def key(session: Session) -> tuple[int, bool]:
+        with suppress(ToolError, OSError):
+            if end := session.client.tip(session):
+                return end.time, not end.copied_from
+        return session.updated, False
+
+    return max(sessions, key=key)
+
+
+def fullest(stores: Stores, name: str) -> Session:
+    """The session to read for a name. If that names a pair, it is the twin that has the most."""
+    found = stores.find_all(name)
+    if len(found) == 1:
+        return found[0]
+    first, second = found
+    return {AHEAD: first, BEHIND: second}.get(status(stores, first)) or last_worked_on(found)
 
 
 def _child_pairs(pairs: Pairs, pair: Pair) -> list[Pair] | None:
@@ -76,6 +117,8 @@ def _by_tips(one: Session, other: Session) -> str | None:
     if mine.value == theirs.value:
         return IN_STEP
     copied_from_elsewhere = (mine.copied_from and not received) or (theirs.copied_from and not sent)
+    if mine.first_half or theirs.first_half:  # The other half of that merge may be missing.
+        return None
     if one.rewound or other.rewound or copied_from_elsewhere or (received and sent):
         return None
     if received:
@@ -88,11 +131,11 @@ def _by_tips(one: Session, other: Session) -> str | None:
 def _by_last_writes(one: Session, mine: Tip, other: Session, theirs: Tip) -> str | None:
     """Each ends in a message of its own. One of them has not gone on if we have carried that message already."""
     into_one = one.client.last_batch(one)
-    if into_one and into_one.through == theirs.value:
+    if into_one and into_one.through in (theirs.value, half_merged(theirs.value)):
         return AHEAD
     into_other = other.client.last_batch(other, since=into_one.stamp if into_one else 0)
-    if into_other and into_other.through == mine.value:
+    if into_other and into_other.through in (mine.value, half_merged(mine.value)):
         return BEHIND
     if (into_one and not into_one.came_from(other.id)) or (into_other and not into_other.came_from(one.id)):
         return None  # A third session wrote last, so these marks say nothing about the pair.
-    return DIVERGED
+    return DIVERGED if mine.is_work and theirs.is_work else None

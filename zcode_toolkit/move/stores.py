@@ -11,8 +11,8 @@ from zcode_toolkit.dsh.client import DshClient
 from zcode_toolkit.model.client import Client, Session
 from zcode_toolkit.model.conversation import CLIENT_NAMES, Conversation
 from zcode_toolkit.model.marks import now
-from zcode_toolkit.model.names import NotFound
-from zcode_toolkit.move.pairs import Pair, Pairs
+from zcode_toolkit.model.names import NotFound, ambiguous, matching
+from zcode_toolkit.move.pairs import Pairs
 from zcode_toolkit.zcode.client import ZCodeClient
 
 
@@ -44,36 +44,40 @@ class Stores(ExitStack):
     def read(self, session: Session, children: bool = True, salvage: bool = False) -> Conversation:
         return session.client.read(session, children, salvage)
 
-    def find(self, name: str, twins: bool = False) -> Session:
-        """A session of either client. With `twins`, a title that a pair shares names the pair."""
+    def refresh(self) -> None:
+        """After a write. Sessions and pairs from before it must be looked up again."""
+        vars(self).pop("pairs", None)
         for client in self.clients:
-            if any(session.id == name for session in client.list()):
-                return client.find(name)
-        if twins and (pair := self._pair_titled(name)):
-            return pair.first
-        found = []
+            client.refresh()
+
+    def find(self, name: str) -> Session:
+        return self.find_all(name)[0]
+
+    def find_all(self, name: str) -> list[Session]:
+        """The session of this name in either client, or both twins if the name fits both."""
+        sessions = [session for client in self.clients for session in client.list()]
+        if not any(session.id == name for session in sessions):
+            for client in self.clients:
+                if found := client.find_file(name):
+                    return [found]
+        fits = matching(name, sessions)
+        if not fits:
+            return [self._unlisted(name)]
+        if len(fits) == 1:
+            return fits
+        pairs = {self.pairs.leading(session) for session in fits}
+        pair = pairs.pop()
+        if pairs or pair is None:
+            raise ambiguous(name, fits)
+        return list(pair.sessions)
+
+    def _unlisted(self, name: str) -> Session:
+        """Such as a deleted session, by its full id."""
         for client in self.clients:
             if client.list() or os.path.exists(name):
                 with suppress(NotFound):
-                    found.append(client.find(name))
-        if not found:
-            raise NotFound(
-                f'No session "{name}" in {self.zcode} or {self.dsh}. See `zcode2dsh list` and `dsh2zcode list`.'
-            )
-        if len(found) > 1:
-            places = " and ".join(f"{session.id} in {CLIENT_NAMES[session.client.name]}" for session in found)
-            raise ToolError(f'"{name}" fits {places}. Name one by its id.')
-        return found[0]
-
-    def _pair_titled(self, title: str) -> Pair | None:
-        """The one current pair, if every session with this title is in it or was once a twin of one that is."""
-        titled = [one for client in self.clients for one in client.list() if one.listed and one.title == title]
-        pairs = [self.pairs.of(session) for session in titled]
-        current = [pair for pair in self.pairs.current() if pair in pairs]
-        if len(current) != 1:
-            return None
-        related = all(pair and set(pair.sessions) & set(current[0].sessions) for pair in pairs)
-        return current[0] if related else None
+                    return client.find(name)
+        raise NotFound(f'No session "{name}" in {self.zcode} or {self.dsh}. See `zcode2dsh list` and `dsh2zcode list`.')
 
     def find_in(self, client: Client, name: str) -> Session:
         """A session of this client, which may also be named by its twin."""

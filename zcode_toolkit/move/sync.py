@@ -1,29 +1,33 @@
-"""Bringing twins in step: append what is new to whichever is behind."""
+"""Bringing twins in step: append what is new to whichever is behind, or to both."""
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from zcode_toolkit.base.errors import ToolError
 from zcode_toolkit.base.jsonio import Json
 from zcode_toolkit.model.client import Client, Session
-from zcode_toolkit.model.compare import BEHIND, DIVERGED, IN_STEP, family_standing, paired_children, side, standing
-from zcode_toolkit.model.conversation import (
-    CLIENT_NAMES,
-    PROMPT,
-    Conversation,
-    Entry,
-    entry_text,
-    is_news,
-    messages,
-    one_line,
-    pointer,
+from zcode_toolkit.model.compare import (
+    AHEAD,
+    BEHIND,
+    DIVERGED,
+    IN_STEP,
+    can_take_back,
+    family_pairs,
+    family_side,
+    family_standing,
 )
+from zcode_toolkit.model.conversation import CLIENT_NAMES, Conversation
 from zcode_toolkit.model.request import Request
 from zcode_toolkit.move.pairs import Pair
-from zcode_toolkit.move.standing import standing as pair_standing
+from zcode_toolkit.move.parting import Diverged, only_in_family
+from zcode_toolkit.move.standing import read_pair, standing, status
 from zcode_toolkit.move.stores import Stores
+from zcode_toolkit.move.titles import follow_rename, mark_left_behind, mark_namesakes
 from zcode_toolkit.move.write import UNCHANGED, Outcome, write
+
+Twins = tuple[Conversation, Conversation]
 
 
 @dataclass
@@ -34,69 +38,68 @@ class Choices:
     budget_given: bool = False
     keep_reasoning: bool | None = None
     source: str | None = None  # --from
+    merge: bool = False
 
     def towards(self, client: Client) -> Request:
         options = self.request.options
-        budget = options.budget if self.budget_given else client.defaults.budget
+        if not self.budget_given:
+            options = replace(options, budget=client.defaults.budget, only_new=True)
         keep = client.defaults.keep_reasoning if self.keep_reasoning is None else self.keep_reasoning
-        return replace(self.request, options=replace(options, budget=budget, keep_reasoning=keep))
+        return replace(self.request, options=replace(options, keep_reasoning=keep))
 
 
-class Diverged(ToolError):
-    def __init__(self, one: Conversation, other: Conversation) -> None:
-        parted = _parting(one, other)
-        both = " and ".join(f"{twin.id} ({CLIENT_NAMES[twin.client]})" for twin in (one, other))
-        lines = [f"{both} have diverged, so nothing was changed."]
-        for place in parted:
-            lines.append(f'In "{place["title"]}" they parted after: {place["after"]}')
-            for client in (one.client, other.client):
-                lines.append(f"  Only in {CLIENT_NAMES[client]}:{'' if place[client] else ' nothing'}")
-                lines += [f"    {line}" for line in place[client]]
-        lines.append(
-            "`sync` with --from zcode or --from dsh makes a fresh twin of that side. The other stays as it is."
-        )
-        super().__init__("\n".join(lines))
-        self.details = {"status": DIVERGED, one.client: one.id, other.client: other.id, "parted": parted}
+def carry(stores: Stores, source: Conversation, choices: Choices, twin: Conversation | None = None) -> Outcome:
+    """Without `twin`, this makes a new one."""
+    client = stores.other(source.client)
+    return write(stores, client, source, choices.towards(client), twin)
 
 
-def _line(conversation: Conversation, entry: Entry) -> str:
-    return f"{pointer(conversation, entry.ref)} {one_line(entry_text(entry), 80) or '(tool calls)'}"
+def carry_back(stores: Stores, pair: Pair, source_client: str, choices: Choices) -> Outcome:
+    """The second half of a merge. It is an ordinary append, so any later run can make it too."""
+    first, second = read_pair(pair)
+    source, twin = (first, second) if first.client == source_client else (second, first)
+    return carry(stores, source, choices, twin)
 
 
-def _only_in(one: Conversation, other: Conversation) -> list[str]:
-    mine = side(one, other)
-    lines = []
-    for entries, remark in ((mine.orphans, " (rewound or removed in the twin)"), (mine.late + mine.fresh, "")):
-        news = list(filter(is_news, entries))
-        shown = messages(news, PROMPT) or news
-        lines += [_line(one, entry) + remark for entry in shown[:5]]
-        lines += [f"and {len(shown) - 5} more"] if len(shown) > 5 else []
-    return lines
+def can_follow(twin: Conversation, source: Conversation) -> bool:
+    """Whether adding to `twin` can settle the two: neither has rewound shared turns, or `twin` can take them back."""
+    if family_side(source, twin).orphans:
+        return False
+    return not family_side(twin, source).orphans or all(can_take_back(*twins) for twins in family_pairs(twin, source))
 
 
-def _parting(one: Conversation, other: Conversation) -> list[Json]:
-    found = []
-    if standing(side(one, other), side(other, one)) != IN_STEP:
-        theirs = {entry.key for entry in other.entries}
-        shared = [entry for entry in one.entries if entry.key in theirs]
-        after = _line(one, max(shared, key=lambda entry: entry.ref)) if shared else "the start"
-        only = {one.client: _only_in(one, other), other.client: _only_in(other, one)}
-        found.append({"title": one.title, "after": after, **only})
-    for child, twin in paired_children(one, other):
-        if twin:
-            found += _parting(child, twin)
+def fresh_twin(stores: Stores, pair: Pair, source: Conversation, choices: Choices) -> Outcome:
+    """Make a new twin of one side, and leave the other behind."""
+    old = pair.twin_of(pair.side(source.client))
+    left_behind = _described(old, source)
+    outcome = carry(stores, source, choices)
+    outcome.left_behind.append(left_behind)
+    mark_left_behind(stores, old, choices.request, outcome)
+    return outcome
+
+
+def _described(session: Session, twin: Conversation) -> Json:
+    found: Json = {"client": session.client.name, "id": session.id, "title": session.title, "only": []}
+    try:
+        found["only"] = only_in_family(session.client.read(session), twin)
+    except (ToolError, OSError) as error:
+        found["error"] = str(error)
     return found
 
 
-def refuse_divergence(one: Conversation, other: Conversation) -> None:
-    if family_standing(one, other) == DIVERGED:
-        raise Diverged(one, other)
-
-
-def _carry(stores: Stores, source: Conversation, choices: Choices, twin: Conversation | None = None) -> Outcome:
-    """Without `twin`, this makes a fresh one."""
-    client = stores.other(source.client)
-    return write(stores, client, source, choices.towards(client), twin)
+def unsynced_left_behind(stores: Stores, sessions: list[Session]) -> list[Json]:
+    """Those of these left-behind sessions that hold work of their own, which no newer twin has."""
+    found = []
+    for session in sessions:
+        pair = stores.pairs.of(session)
+        if pair is None or status(stores, session) not in (AHEAD, DIVERGED):
+            continue
+        first, second = read_pair(pair)
+        mine, theirs = (first, second) if session is pair.first else (second, first)
+        own = family_side(mine, theirs)
+        if own.has_news or any(entry.mark is None for entry in own.orphans):
+            found.append(_described(session, theirs))
+    return found
 
 
 def in_step(pair: Pair, request: Request) -> Outcome:
@@ -107,34 +110,78 @@ def in_step(pair: Pair, request: Request) -> Outcome:
     return Outcome(UNCHANGED, second.client.name, first.id, second.id, first.title, second.cwd, "")
 
 
+def finish(stores: Stores, pair: Pair, twins: Twins, request: Request, outcome: Outcome) -> Outcome:
+    """What goes with any sync of a pair that stays a pair, once the turns are carried."""
+    follow_rename(stores, pair, twins, request, outcome)
+    mark_namesakes(stores, pair, request, outcome)
+    for session in pair.sessions:
+        if session.archived:
+            client = CLIENT_NAMES[session.client.name]
+            outcome.report.warn(f"It is archived in {client}, so look for it among the archived sessions there.")
+    return outcome
+
+
+def _merge(stores: Stores, pair: Pair, twins: Twins, choices: Choices) -> Outcome:
+    first, second = twins
+    source, twin = (first, second) if can_follow(second, first) else (second, first)
+    if not can_follow(twin, source):
+        raise Diverged(first, second)
+    if not family_side(twin, source).has_work:
+        return carry(stores, source, choices, twin)
+    if choices.request.commit:
+        for session in pair.sessions:
+            session.client.check_writable(session, choices.request.safety)
+    outcome = carry(stores, source, choices, twin)
+    outcome.other_half = carry_back(stores, pair, twin.client, choices)
+    return outcome
+
+
+def _from_one_side(stores: Stores, pair: Pair, source_client: str, choices: Choices) -> Outcome:
+    """The other twin may be damaged, and need not be read."""
+    session = pair.side(source_client)
+    if status(stores, session) == IN_STEP:
+        with suppress(ToolError, OSError):  # Equal tips do not show damage further back.
+            read_pair(pair)
+            return in_step(pair, choices.request)
+    return fresh_twin(stores, pair, stores.read(session), choices)
+
+
 def sync_pair(stores: Stores, pair: Pair, choices: Choices) -> Outcome:
-    first, second = map(stores.read, pair.sessions)
+    if choices.source:
+        return _from_one_side(stores, pair, choices.source, choices)
+    twins = first, second = read_pair(pair)
     found = family_standing(first, second)
     if found == IN_STEP:
-        return in_step(pair, choices.request)
-    if choices.source:
-        return _carry(stores, first if choices.source == first.client else second, choices)
-    if found == DIVERGED:
+        outcome = in_step(pair, choices.request)
+    elif found == AHEAD:
+        outcome = carry(stores, first, choices, second)
+    elif found == BEHIND:
+        outcome = carry(stores, second, choices, first)
+    elif choices.merge:
+        outcome = _merge(stores, pair, twins, choices)
+    else:
         raise Diverged(first, second)
-    if found == BEHIND:
-        return _carry(stores, second, choices, first)
-    return _carry(stores, first, choices, second)
+    return finish(stores, pair, twins, choices.request, outcome)
 
 
 def sync_if_needed(stores: Stores, pair: Pair, choices: Choices) -> Outcome:
-    """For many pairs, most of which are idle. Those are told by their tips."""
-    if pair_standing(stores.pairs, pair) == IN_STEP:
+    """For many pairs, most of which are idle. Those are told by their tips and titles."""
+    if pair.first.title == pair.second.title and standing(stores.pairs, pair) == IN_STEP:
         return in_step(pair, choices.request)
     return sync_pair(stores, pair, choices)
 
 
-def sync(stores: Stores, session: Session, choices: Choices) -> Outcome:
+def require_in_store(session: Session) -> None:
     if not session.in_store:
         raise ToolError(
             f"That log is not in {session.client}, so it cannot be kept in step. Move it with `dsh2zcode convert`."
         )
+
+
+def sync(stores: Stores, session: Session, choices: Choices) -> Outcome:
+    require_in_store(session)
     if pair := stores.pairs.of(session):
         return sync_pair(stores, pair, choices)
     if choices.source and choices.source != session.client.name:
         raise ToolError(f"{session.id} has no twin in {CLIENT_NAMES[choices.source]} to take from. Leave out --from.")
-    return _carry(stores, stores.read(session), choices)
+    return carry(stores, stores.read(session), choices)

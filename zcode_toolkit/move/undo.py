@@ -1,4 +1,4 @@
-"""Taking our last write back, in either client."""
+"""Taking our writes back: the last one into a session, or all that the last command wrote."""
 
 from __future__ import annotations
 
@@ -6,22 +6,120 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from zcode_toolkit.base.errors import Continued
-from zcode_toolkit.model.client import Client
+from zcode_toolkit.base.errors import MAX_CHILD_DEPTH, Continued, ToolError
+from zcode_toolkit.model.client import Client, Session, UndoPlan
+from zcode_toolkit.model.compare import recognise_retries
+from zcode_toolkit.model.conversation import CLIENT_NAMES, Conversation, Entry, is_news
+from zcode_toolkit.model.marks import HANDOFF, LOCAL, digest
 from zcode_toolkit.model.request import Safety
 from zcode_toolkit.move.stores import Stores
+from zcode_toolkit.move.titles import Rename, note_renames, noted_renames
 
 
 class Undone(NamedTuple):
     removed: Sequence[str]  # In words.
-    copy: Path | None = None
+    copies: Sequence[Path] = ()
+    renamed: Sequence[Rename] = ()  # These sessions have their earlier title again.
+
+
+def _plan(session: Session, safety: Safety) -> UndoPlan:
+    plan = session.client.plan_undo(session)
+    if plan.continued and not safety.force:
+        raise Continued(plan.continued[0])
+    return plan
+
+
+def _holds_only_copy(stores: Stores, session: Session, stamp: int) -> bool:
+    """Whether that write brought any turn that its source no longer has. The source may be deleted, or a file."""
+    sources = {digest(other.id): other for client in stores.clients for other in client.list()}
+    try:
+        for member in stores.read(session).family():
+            ours = [entry for entry in member.entries if entry.mark and entry.mark.batch.stamp == stamp]
+            batch = next((entry.mark.batch for entry in ours if entry.mark), None)
+            if batch is None:
+                continue
+            if batch.source not in sources:
+                return True
+            if batch.action != HANDOFF and _lacks_any(stores.read(sources[batch.source], children=False), member, ours):
+                return True
+    except (ToolError, OSError):
+        return True
+    return False
+
+
+def _lacks_any(source: Conversation, twin: Conversation, copies: list[Entry]) -> bool:
+    recognise_retries(source, twin)
+    kept = {entry.key for entry in source.entries}
+    originals = [entry for entry in copies if entry.mark and LOCAL not in entry.mark.flags and is_news(entry)]
+    return any(entry.key not in kept for entry in originals)
 
 
 def roll_back(stores: Stores, client: Client, name: str, safety: Safety, dry_run: bool) -> Undone:
     client.require()
     if leftovers := client.finish_undo(name, dry_run):
         return Undone(leftovers)  # The rerun of a killed rollback must not go on to undo the write before that one.
-    plan = client.plan_undo(stores.find_in(client, name))
-    if plan.continued and not safety.force:
-        raise Continued(plan.continued[0])
-    return Undone(plan.removes, None if dry_run else client.undo(plan, safety))
+    session = stores.find_in(client, name)
+    if not session.in_store:
+        raise ToolError(f"That log is not in {client}, so there is nothing to undo in it.")
+    plan = _plan(session, safety)
+    copy = None if dry_run else client.undo(plan, safety, _holds_only_copy(stores, session, plan.stamp))
+    return Undone(plan.removes, [copy] if copy else [])
+
+
+def _last_written(stores: Stores, since: int) -> tuple[int, list[Session]]:
+    """The newest stamp in either store, and the listed sessions that have it, themselves or in a subagent."""
+    sessions = [session for client in stores.clients for session in client.list()]
+    newest = max([since, *(session.origin.stamp for session in sessions if session.origin)])
+    stamps = {}
+    for session in sorted(sessions, key=lambda session: -session.updated):
+        if batch := session.client.last_batch(session, since=newest):
+            stamps[session] = batch.stamp
+            newest = max(newest, batch.stamp)
+    by_id = {(session.client.name, session.id): session for session in sessions}
+    roots = []
+    for session in [session for session, stamp in stamps.items() if stamp == newest]:
+        for _ in range(MAX_CHILD_DEPTH):
+            session = by_id.get((session.client.name, session.parent), session)
+        roots.append(session)
+    return newest, list(dict.fromkeys(roots))
+
+
+def _still_renamed(stores: Stores, rename: Rename) -> Session | None:
+    sessions = stores.client(rename.client).list()
+    return next((session for session in sessions if (session.id, session.title) == (rename.id, rename.after)), None)
+
+
+def undo_last(stores: Stores, safety: Safety, dry_run: bool) -> Undone:
+    """Everything is checked before anything is changed, so a merge is not undone by half."""
+    for client in stores.clients:
+        if leftovers := client.finish_undo(None, dry_run):
+            return Undone(leftovers)
+    noted = [rename for rename in noted_renames(stores) if _still_renamed(stores, rename)]
+    stamp, sessions = _last_written(stores, since=max((rename.stamp for rename in noted), default=0))
+    renames = [rename for rename in noted if rename.stamp == stamp]
+    if not sessions and not renames:
+        raise ToolError("There is nothing to undo: zcode-tool has written no session in these stores.")
+    plans = {session: _plan(session, safety) for session in sessions}
+    removed = [
+        f'{what} ("{session.title}", in {CLIENT_NAMES[session.client.name]})'
+        for session, plan in plans.items()
+        for what in plan.removes
+    ]
+    if dry_run:
+        return Undone(removed, renamed=renames)
+    for session in [*sessions, *filter(None, (_still_renamed(stores, rename) for rename in renames))]:
+        session.client.check_writable(session, safety)
+    only_copies = {session for session in sessions if _holds_only_copy(stores, session, stamp)}
+    copies = [session.client.undo(plan, safety, session in only_copies) for session, plan in plans.items()]
+    _restore_titles(stores, renames, safety)
+    return Undone(removed, list(dict.fromkeys(filter(None, copies))), renames)
+
+
+def _restore_titles(stores: Stores, renames: list[Rename], safety: Safety) -> None:
+    if not renames:
+        return
+    stores.refresh()  # Cutting an append off a log has taken a later title with it.
+    for rename in renames:
+        if session := _still_renamed(stores, rename):
+            session.client.rename(session, rename.before, rename.before_time, safety)
+    note_renames(stores, [rename for rename in noted_renames(stores) if rename not in renames])

@@ -10,7 +10,7 @@ from zcode_toolkit.base.jsonio import Json
 from zcode_toolkit.base.paths import target_directory, typed_path, workspace_key
 from zcode_toolkit.model.client import Client
 from zcode_toolkit.model.compare import BEHIND, IN_STEP
-from zcode_toolkit.model.conversation import Conversation, Entry, calls, steps, turns
+from zcode_toolkit.model.conversation import REMINDER, Conversation, Entry, calls, is_kind, steps, turns
 from zcode_toolkit.model.delivery import Delivery, Planner
 from zcode_toolkit.model.report import Report
 from zcode_toolkit.model.request import Request
@@ -40,12 +40,18 @@ class Outcome:
     listing: str = ""  # Where DSH's sidebar will show it.
     backup: str | None = None
     out_dir: str | None = None
+    next_step: str = ""
+    merged: bool = False  # What it adds happened while the target went on too.
+    other_half: Outcome | None = None  # Of a merge: the write into the source.
+    renamed: list[Json] = field(default_factory=list)
+    left_behind: list[Json] = field(default_factory=list)
 
     def to_json(self) -> Json:
         return {
             **{key: value for key, value in vars(self).items() if key != "figures"},
             **self.figures,
             "report": self.report.to_json(),
+            "other_half": self.other_half.to_json() if self.other_half else None,
         }
 
 
@@ -89,9 +95,11 @@ def write(
         request.summarise,
         stores.stamp,
         request.action,
+        client.keeps_front,
     )
     delivery = planner.plan(source, target_id, cwd, existing, same_conversation, replaced)
     delivery.first_prompt = request.first_prompt
+    delivery.shown_as_of = stores.stamp if request.to_top else 0
     outcome = _outcome(client, delivery, report)
     prepared = client.prepare(delivery, request, report)
     outcome.path = prepared.path
@@ -101,13 +109,13 @@ def write(
     if request.out_dir:
         outcome.out_dir = leave_files(stores, request.out_dir, client.name, prepared)
     if request.commit and outcome.action != UNCHANGED:
-        outcome.backup, outcome.listing = client.apply(prepared)
+        outcome.backup, outcome.listing, outcome.next_step = client.apply(prepared)
         outcome.written = True
     return outcome
 
 
 def _outcome(client: Client, delivery: Delivery, report: Report) -> Outcome:
-    changed = [member for member in delivery.family() if member.new]
+    changed = [member for member in delivery.family() if member.changes_target]
     if delivery.existing:
         action = APPENDED if changed else UNCHANGED
     elif delivery.new:
@@ -117,8 +125,11 @@ def _outcome(client: Client, delivery: Delivery, report: Report) -> Outcome:
     title = (delivery.existing or delivery.source).title
     outcome = Outcome(action, client.name, delivery.source.id, delivery.target_id, title, delivery.cwd, "")
     outcome.report = report
+    outcome.merged = any(member.merges for member in changed)
     subagents = [member for member in changed if member is not delivery]
-    outcome.figures = figures(delivery.new, delivery.tokens, len(subagents))
+    outcome.figures = figures(
+        [entry for entry in delivery.new if not _is_merge_note(entry)], delivery.tokens, len(subagents)
+    )
     return outcome
 
 
@@ -154,3 +165,7 @@ def _replaced(stores: Stores, client: Client, target_id: str, report: Report) ->
         report.warn(f"{target_id} has turns of its own. They will be only in the backup, which `rollback` puts back.")
     natives = [client.read(child) for child in client.children(old) if not child.origin]
     return Conversation(client.name, target_id, children=natives)
+
+
+def _is_merge_note(entry: Entry) -> bool:
+    return entry.local and is_kind(entry, REMINDER)

@@ -12,7 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from zcode_common import artifact_uri, columns, insert, project_id
-from zcode_toolkit.base.jsonio import Json, dumps
+from zcode_toolkit.base.jsonio import Json, dumps, loads
+from zcode_toolkit.zcode.chain import Row, branch
 
 _OWNED = "session_id text not null references session(id) on delete cascade"
 _TIMES = "time_created integer not null, time_updated integer not null"
@@ -39,6 +40,7 @@ create index entry_by_session on session_entry (session_id, type);
 """
 _LATER = f"""
 alter table session add time_deleted integer;
+alter table session add time_title_updated integer;
 alter table message add sequence integer;
 alter table part add sequence integer;
 create table session_purge (session_id text primary key, state text);
@@ -49,7 +51,8 @@ _INDEX = """
 create table tasks (workspace_key text not null, task_id text not null, workspace_path text not null,
     title text not null, provider text, mode text, task_status text, created_at integer not null,
     updated_at integer not null, meta_json text not null, searchable_text text not null default '',
-    deleted integer not null default 0, host_id text, primary key (workspace_key, task_id));
+    deleted integer not null default 0, archived integer not null default 0, host_id text,
+    primary key (workspace_key, task_id));
 """
 START = 1_790_000_000_000
 
@@ -187,15 +190,21 @@ class Session:
             "summarizedMessageCount": 0,
         }
         if keep_from:
-            boundary["preservedSegment"] = {"headMessageId": keep_from, "tailMessageId": self.messages[-1]}
+            boundary["preservedSegment"] = {"headMessageId": keep_from, "tailMessageId": self._shown()[-1]}
         part = {"type": "compaction", "auto": True, "compactBoundary": boundary}
         return self.prompt(
             text(summary, synthetic=True), part, summary={"title": "Compact summary", "body": summary, "diffs": []}
         )
 
+    def _shown(self) -> list[str]:
+        """The messages that no rewind has dropped."""
+        (revert,) = self.db.execute("select revert from session where id = ?", [self.id]).fetchone()
+        return [row.id for row in branch([Row(name) for name in self.messages], loads(revert or "{}"))]
+
     def rewind(self, to: str) -> None:
         """Drop the message `to` and everything after it."""
-        kept = self.messages[: self.messages.index(to)]
+        shown = self._shown()
+        kept = shown[: shown.index(to)]
         revert = {"targetMessageID": to, "keptMessageIDs": kept, "branchCutAfterMessageID": self.messages[-1]}
         self.db.execute("update session set revert = ? where id = ?", [dumps(revert), self.id])
 

@@ -18,6 +18,7 @@ class Row:
     boundary: Json | None = None  # Its compaction part, if that is a boundary.
     entries: list[Entry] = field(default_factory=list)
     changes: list[str] = field(default_factory=list)
+    failure: str = ""  # ZCode's words for the error that ended this reply.
 
     @property
     def segment(self) -> Json:

@@ -11,11 +11,12 @@ from pathlib import Path
 
 import zcode_migrate
 import zcode_read
-from zcode_common import Store
+from zcode_common import Store, columns
 from zcode_read import MOVED_CHILDREN, Database, stored_rows
 from zcode_toolkit.base.errors import Continued, ToolError
 from zcode_toolkit.base.files import one_writer
 from zcode_toolkit.base.jsonio import dumps
+from zcode_toolkit.base.text import shell_line
 from zcode_toolkit.model.budget import FIDELITY
 from zcode_toolkit.model.client import Applied, Health, Prepared, Session, UndoPlan
 from zcode_toolkit.model.conversation import ZCODE, Conversation, Tip
@@ -41,6 +42,11 @@ class ZCodeSession:
         self.updated = row.updated
         self.listed = row.listed
         self.rewound = row.rewound
+        self.parent = "" if row.listed else row.parent  # A fork names a parent too.
+
+    @property
+    def archived(self) -> bool:
+        return self.id in self.client.database.archived
 
     @property
     def path(self) -> str:
@@ -71,6 +77,7 @@ class ZCodeClient:
     """The database is opened when it is first needed, and closed with `cleanup`."""
 
     name = ZCODE
+    session_variable = "ZCODE_SESSION_ID"
     defaults = Options(keep_reasoning=False, budget=FIDELITY["balanced"])
 
     def __init__(self, db: str | None, cleanup: ExitStack) -> None:
@@ -96,6 +103,17 @@ class ZCodeClient:
     def _sessions(self) -> dict[str, ZCodeSession]:
         return {row.id: ZCodeSession(self, row) for row in self.database.sessions.values()}
 
+    @property
+    def keeps_front(self) -> bool:
+        """ZCode has honoured `compactLeadingMessageIds` since 3.17.2 at the latest. This table came no earlier."""
+        return bool(columns(self.database.db, "session_runtime_presence"))
+
+    def refresh(self) -> None:
+        if "database" in vars(self):
+            self.database.refresh()
+            self.database = Database(self.store, self.database.db)
+        vars(self).pop("_sessions", None)
+
     def require(self) -> None:
         self.store.require()
 
@@ -111,6 +129,9 @@ class ZCodeClient:
 
     def find(self, name: str) -> Session:
         return self._sessions[self.database.find(name).id]
+
+    def find_file(self, name: str) -> Session | None:
+        return None
 
     def children(self, session: Session) -> Sequence[Session]:
         return [self._sessions[row.id] for row in self.database.children(session.id) if row.kind in MOVED_CHILDREN]
@@ -147,6 +168,9 @@ class ZCodeClient:
     def check_out_dir(self, folder: Path) -> None:
         """ZCode reads no file that its database does not name, so any folder will do."""
 
+    def check_writable(self, session: Session, safety: Safety) -> None:
+        self.store.refuse_if_running(safety.force)
+
     def prepare(self, delivery: Delivery, request: Request, report: Report) -> Prepared:
         options = request.options
         selection = choose(self.selections, options.provider, options.model, self.database.sequenced, report)
@@ -166,7 +190,12 @@ class ZCodeClient:
         for warning in report.warnings:
             prepared.report.warn(warning)
         snapshot = request.safety.snapshot
-        return Applied(str(snapshot) if snapshot else None)
+        resume = shell_line(["zcode", "--resume", prepared.delivery.target_id])
+        return Applied(str(snapshot) if snapshot else None, next_step=f"open it in ZCode, or run: {resume}")
+
+    def rename(self, session: Session, title: str, time: int, safety: Safety) -> None:
+        self.database.refresh()
+        zcode_migrate.rename(self.store, session.id, title, time, safety)
 
     def finish_write(self, session: Session, safety: Safety) -> None:
         database = self.database
@@ -183,20 +212,21 @@ class ZCodeClient:
         with one_writer(self.store.path.parent):
             return zcode_migrate.sweep(self.store)
 
-    def finish_undo(self, name: str, dry_run: bool) -> Sequence[str]:
-        if not dry_run and self._sweep():
+    def finish_undo(self, name: str | None, dry_run: bool) -> Sequence[str]:
+        if not dry_run and self.store.path.is_file() and self._sweep():
             return ["what an interrupted command had left, and nothing else"]
         return []
 
     def plan_undo(self, session: Session) -> UndoPlan:
         removals = zcode_undo.plan(self.database, row_of(session))
         continued = [removal.session.id for removal in removals if removal.continued]
-        return _UndoPlan([removal.describe() for removal in removals], continued, removals)
+        stamp = max(removal.batch.stamp for removal in removals)
+        return _UndoPlan(stamp, [removal.describe() for removal in removals], continued, removals)
 
-    def undo(self, plan: UndoPlan, safety: Safety) -> Path | None:
+    def undo(self, plan: UndoPlan, safety: Safety, keep_copy: bool) -> Path | None:
         assert isinstance(plan, _UndoPlan)
         self.database.refresh()
-        zcode_undo.apply(self.store, plan.removals, safety)
+        zcode_undo.apply(self.store, plan.removals, safety, keep_copy)
         return safety.snapshot
 
     def purge(self, snapshot: Path, name: str, safety: Safety, dry_run: bool) -> zcode_undo.Restore:

@@ -144,7 +144,8 @@ class RowReader:
             step.blocks = [block for part in blocks if (block := self._block(row, step, part)) is not None]
             if step.blocks:
                 row.entries.append(step)
-        if row.entries or row.changes:
+        row.failure = _failure(data)
+        if row.entries or row.changes or row.failure:
             return
         is_separator = any(part["type"] in ("timeline", "compaction") for part in parts)
         if not is_separator:
@@ -217,6 +218,15 @@ class RowReader:
     def _artifact(self, path: Path | None, encoded: bool) -> bytes | None:
         data = read_attachment(path, self._store.artifacts) if path else None
         return _from_data_url(data) if data is not None and encoded else data
+
+
+def _failure(data: Json) -> str:
+    """Empty unless the reply stopped its turn. One that the user cancelled, or that ZCode tried again, did not."""
+    error = object_or_empty(data.get("error"))
+    details = object_or_empty(error.get("data"))
+    if error.get("name") in ("AbortError", "StreamRecoveryDiscarded") or details.get("turnResult") == "cancelled":
+        return ""
+    return text_or(details.get("message")) or text_or(error.get("name"))
 
 
 def _from_data_url(url: bytes) -> bytes | None:

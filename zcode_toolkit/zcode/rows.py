@@ -14,6 +14,7 @@ from zcode_toolkit.base.errors import MAX_LINE, TooLarge, ToolError, size_text
 from zcode_toolkit.base.files import shown
 from zcode_toolkit.base.jsonio import Json, dumps
 from zcode_toolkit.base.paths import file_leaf
+from zcode_toolkit.model.client import CannotAppend
 from zcode_toolkit.model.conversation import (
     PROMPT,
     SUMMARY,
@@ -106,10 +107,13 @@ class RowBuilder:
         self._suffix = digest(f"{delivery.target_id} {len(self._chain)}")
         self._turn: str | None = None
         self._front: list[Entry] = []  # Live entries that come before the entry in hand.
+        self._leading = 0  # How many rows stand in front of the newest summary.
         self._time = 0
 
     def rows(self) -> Iterator[Encoded]:
         delivery = self._delivery
+        if delivery.taken_back:
+            raise CannotAppend("Turns cannot be taken back in ZCode. Make a new session: `sync --from dsh`.")
         for at, entry in enumerate(delivery.entries):
             if entry.key not in delivery.present:
                 if self._turn is None or (isinstance(entry, Message) and entry.opens_turn):
@@ -120,6 +124,8 @@ class RowBuilder:
                     yield from self._summary(entry, at)
                 elif isinstance(entry, Message):
                     yield self._message(entry)
+                if entry.failure:
+                    yield self._failed_reply(entry)
             if entry.live:
                 self._front.append(entry)
         self._check_chain()
@@ -141,7 +147,7 @@ class RowBuilder:
         self._time = time
         encoded = self._report.encoded
         texts = [encoded(dumps(part)) for part in parts]
-        if max(map(len, texts)) > MAX_LINE:
+        if max(map(len, texts), default=0) > MAX_LINE:
             raise TooLarge("One message", size_text(MAX_LINE))
         return Encoded(row.id, time, encoded(dumps(data)), texts)
 
@@ -191,6 +197,7 @@ class RowBuilder:
         if self._front:
             leading = dict.fromkeys(self._row_of[kept.key].id for kept in self._front)  # Entries may share a row.
             part["metadata"] = {"compactLeadingMessageIds": list(leading)}
+            self._leading = len(leading)
         if entry.live and (tail := self._stored_tail(at)):
             boundary["preservedSegment"] = {
                 "headMessageId": tail[0].id,
@@ -221,6 +228,14 @@ class RowBuilder:
             return []
         later = self._delivery.entries[at + 1 :]
         return [self._row_of[kept.key] for kept in later if kept.live and kept.key in self._delivery.present]
+
+    def _failed_reply(self, entry: Entry) -> Encoded:
+        """ZCode shows a turn as failed if it ends in a reply with an error. It sends the model nothing of that."""
+        row = Row(self._id(entry, "e"), in_tail=False)
+        data = self._reply(row, Step("", self._time, 0), _REPLY, self._time)
+        del data["finish"]
+        data["error"] = {"name": "UnknownError", "data": {"message": self._delivery.failure_text(entry)}}
+        return self._encode(row, entry, data, [], self._time)
 
     def _reply(self, row: Row, step: Step, semantics: Json, end: int) -> Json:
         provider = step.provider or self._selection.get("providerId", "unknown")
@@ -364,11 +379,14 @@ class RowBuilder:
     def _check_chain(self) -> None:
         """Replay the result by ZCode's rules: the model must get exactly the live entries, in order."""
         replayed = [row for row in active(self._chain, self._revert) if row.entries]
-        wanted = dict.fromkeys(self._row_of[entry.key] for entry in self._delivery.entries if entry.live)
+        wanted = list(dict.fromkeys(self._row_of[entry.key] for entry in self._delivery.entries if entry.live))
+        if self._leading:  # ZCode replays these as stored, so an older summary among them follows its own tail.
+            place = {row: index for index, row in enumerate(self._chain)}
+            wanted[: self._leading] = sorted(wanted[: self._leading], key=place.__getitem__)
         kept = set(replayed)
-        # A row that no preserved tail may hold, such as a reply that ended in an error, is allowed to be missing.
+        # A reply that ended in an error drops out of a compaction's tail. That is counted as "tail-dropped".
         if replayed != [row for row in wanted if row in kept or row.in_tail or row.boundary is not None]:
-            raise ToolError(
+            raise CannotAppend(
                 "ZCode would not replay these messages in order after this session's rewind or compaction, so nothing "
                 "was written. Make a new session: `sync --from dsh`, or `convert --copy`."
             )

@@ -8,11 +8,23 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from zcode_common import ARTIFACT_SCHEME, METADATA_KEY, Artifacts, Store, columns, insert, quoted, read_only, row_json
+from zcode_common import (
+    ARTIFACT_SCHEME,
+    METADATA_KEY,
+    Artifacts,
+    Store,
+    columns,
+    insert,
+    quoted,
+    read_only,
+    row_json,
+    update,
+)
 from zcode_migrate import STATE_TABLES, Writing, history_prefix, writing
 from zcode_read import Database, Session, stored_rows
 from zcode_toolkit.base.errors import MISSHAPEN, ToolError
 from zcode_toolkit.base.jsonio import Json, object_or_empty, text_or, whole
+from zcode_toolkit.base.text import counted
 from zcode_toolkit.model.conversation import Conversation, is_news
 from zcode_toolkit.model.marks import APPEND, Batch, own_batch
 from zcode_toolkit.model.request import Safety
@@ -35,8 +47,8 @@ class Removal:
 
     def describe(self) -> str:
         if self.whole:
-            return f"the session {self.session.id} ({self.count} messages)"
-        return f"the last {len(self.messages)} messages of {self.session.id}"
+            return f"the session {self.session.id} ({counted(self.count, 'message')})"
+        return f"the last {counted(len(self.messages), 'message')} of {self.session.id}"
 
 
 def _family(database: Database, root: Session) -> list[Session]:
@@ -139,12 +151,12 @@ def _release_artifacts(out: Writing, cited: dict[str, str]) -> None:
     out.files_depend_on({path: message for uri, message in cited.items() if (path := artifacts.find(uri))})
 
 
-def apply(store: Store, removals: list[Removal], safety: Safety) -> None:
+def apply(store: Store, removals: list[Removal], safety: Safety, keep_copy: bool = False) -> None:
     store.refuse_if_running(safety.force)
     with writing(store, index_first=True) as out:
-        lossy = any(removal.continued for removal in removals)
+        lossy = keep_copy or any(removal.continued for removal in removals)
         if lossy:
-            reason = f"before a forced rollback of {removals[0].session.id}"
+            reason = f"before a rollback of {removals[0].session.id}"
             safety.snapshot = zcode_snapshot.take(store, reason, safety.progress, kept=True)
         cited: dict[str, str] = {}
         for removal in reversed(removals):
@@ -161,7 +173,7 @@ def apply(store: Store, removals: list[Removal], safety: Safety) -> None:
                 out.db.execute("delete from session where id = ?", [name])
             else:
                 _cut(out, removal)
-        if not lossy:  # The copy that a forced rollback keeps still needs its files.
+        if not lossy:  # The copy that is kept still needs its files.
             _release_artifacts(out, cited)
 
 
@@ -186,8 +198,11 @@ def _cut(out: Writing, removal: Removal) -> None:
             db.execute(f"delete from {table} where session_id = ?", [name])
             for row in before[table]:
                 insert(db, table, {**object_or_empty(row), "session_id": name})
-    if out.index and type(before.get("task_updated_at")) is int:
-        out.index.execute("update tasks set updated_at = ? where task_id = ?", [before["task_updated_at"], name])
+    task = object_or_empty(before.get("task"))
+    if type(before.get("task_updated_at")) is int:  # As the first release recorded it.
+        task = {"updated_at": before["task_updated_at"]}
+    if out.index:
+        update(out.index, "tasks", task, task_id=name)
 
 
 @dataclass

@@ -21,6 +21,7 @@ class Records:
         self.goal: Json | None = None  # The last goal/change, unless that cleared the goal.
         self.cwd: str | None = header.get("cwd")
         self.prompts: set[int] = set()
+        self.last_prompt_time = 0
         self.deferred: list[tuple[int, Damage]] = []  # Faults that do not count in the inherited part of a fork.
         self._inbox: dict[str, list[Any]] = {"next-turn": [], "next-step": []}
         self._provider = None
@@ -52,6 +53,7 @@ class Records:
     def _user(self, event: Json, data: Json) -> None:
         if data["source"]["kind"] == "user":
             self.prompts.add(event["seq"])
+            self.last_prompt_time = event["time"]
 
     def _request(self, event: Json, data: Json) -> None:
         self._provider = data["header"]["config"]["provider"]

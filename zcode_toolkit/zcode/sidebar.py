@@ -1,0 +1,86 @@
+"""The desktop's task index, which its sidebar reads."""
+
+from __future__ import annotations
+
+import sqlite3
+from contextlib import suppress
+
+from zcode_common import insert, update
+from zcode_toolkit.base.errors import MISSHAPEN
+from zcode_toolkit.base.jsonio import Json, dumps, loads, mend_surrogates, whole
+from zcode_toolkit.model.conversation import Entry, entry_text
+from zcode_toolkit.model.names import derived_id
+
+_SEARCHABLE = 200_000  # Characters of conversation in the desktop's search index.
+_ACTIVITY = ("updated_at", "cli_updated_at")  # What an append changes.
+
+
+def _searchable_text(entries: list[Entry]) -> str:
+    texts = []
+    size = 0
+    for entry in entries:
+        texts.append(entry_text(entry))
+        size += len(texts[-1]) + 1
+        if size > _SEARCHABLE:
+            break
+    return mend_surrogates("\n".join(texts)[:_SEARCHABLE])[0]
+
+
+def list_task(index: sqlite3.Connection, session: Json, entries: list[Entry]) -> None:
+    """Give a top-level session its row in the desktop's sidebar."""
+    name = session["id"]
+    cwd = session["directory"]
+    if index.execute("select 1 from tasks where task_id = ?", [name]).fetchone():
+        return
+    # The provider is the agent, not the model: any other value is filtered out. The newer `host_id` and `cli_*`
+    # columns stay NULL, which is what makes ZCode adopt the row at its next start.
+    shared = {"title": session["title"], "mode": "build", "provider": "glm"}
+    meta = {
+        "taskId": name,
+        "traceId": session.get("trace_id") or derived_id("", name),
+        "workspacePath": cwd,
+        **shared,
+        "createdAt": session["time_created"],
+        "updatedAt": session["time_updated"],
+        "status": "completed",
+    }
+    row = {
+        **shared,
+        "workspace_key": cwd,
+        "workspace_path": cwd,
+        "task_id": name,
+        "task_status": "completed",
+        "created_at": session["time_created"],
+        "updated_at": session["time_updated"],
+        "meta_json": dumps(meta),
+        "searchable_text": _searchable_text(entries),
+    }
+    insert(index, "tasks", row)
+
+
+def _task(index: sqlite3.Connection, task_id: str) -> Json:
+    return dict(index.execute("select * from tasks where task_id = ?", [task_id]).fetchone() or {})
+
+
+def activity(index: sqlite3.Connection, task_id: str) -> Json:
+    """The columns that `touch` changes, as far as the row has them."""
+    task = _task(index, task_id)
+    return {name: task[name] for name in _ACTIVITY if task.get(name) is not None}
+
+
+def touch(index: sqlite3.Connection, task_id: str, time: int) -> None:
+    """Newer desktops sort by `cli_updated_at`. Where that is NULL, ZCode fills it in when it adopts the row."""
+    values = {name: max(whole(old), time) for name, old in activity(index, task_id).items()}
+    update(index, "tasks", values, task_id=task_id)
+
+
+def retitle(index: sqlite3.Connection, task_id: str, title: str) -> None:
+    task = _task(index, task_id)
+    values = {"title": title}
+    if task.get("cli_title") is not None:
+        values.update(cli_title=title, cli_title_source="custom")
+    with suppress(*MISSHAPEN):
+        meta = loads(task["meta_json"])
+        if "title" in meta:
+            values["meta_json"] = dumps({**meta, "title": title})
+    update(index, "tasks", values, task_id=task_id)

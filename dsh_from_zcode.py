@@ -101,6 +101,7 @@ class LogBuilder:
         self._options = options
         self._report = report
         self._out = EventWriter(checker, plain, report)
+        self._source_name = CLIENT_NAMES[delivery.source.client]
         self._attachments: list[Attachment] = []
         stored = delivery.existing.entries if delivery.existing else []
         self._call_ids = CallIds({call.id for call in calls(stored)}, report)
@@ -176,7 +177,7 @@ class LogBuilder:
         next_time = out.time
         out.time = out.checker.last_time
         if self._failure:
-            out.close_turn("error", error={"message": self._failure, "code": "UNKNOWN"})
+            out.close_turn("error", error={"message": self._failure, "code": self._source_name.upper()})
         else:
             out.close_turn("interrupted" if self._reply_due else "completed")
         out.time = next_time
@@ -184,12 +185,8 @@ class LogBuilder:
         self._failure = ""
 
     def _take_back(self) -> None:
-        """Follow a rewind. A log only grows, so an empty message, which DSH does not send, replaces what is to go.
-
-        The UI goes on showing those turns, so a notice says what became of them.
-        """
+        """Follow a rewind. A log only grows, so an empty message, which DSH does not send, replaces what is to go."""
         out = self._out
-        batch = self._delivery.batch
         going = {entry.ref for entry in self._delivery.taken_back}
         stretches: list[list[int]] = [[]]
         for seq in out.life.surface:
@@ -197,15 +194,17 @@ class LogBuilder:
                 stretches[-1].append(seq)
             elif stretches[-1]:
                 stretches.append([])
-        what = counted(len(going), "message")
-        notice = _notice(
-            f"Rewound in {CLIENT_NAMES[self._delivery.source.client]}: the model no longer sees {what} above"
-        )
-        empty: Json = {"role": "user", "content": [], "source": notice}
-        out.open_step()
         for stretch in filter(None, stretches):
-            out.replace(stretch, {"id": batch.mark(f"back{stretch[0]}", TAKES_BACK), **empty})
-        out.add("user/message", {"id": batch.mark("back", TAKES_BACK), **empty}, surfaceOp="append")
+            mark = self._delivery.batch.mark(f"back{stretch[0]}", TAKES_BACK)
+            out.replace(stretch, {"id": mark, "role": "user", "content": [], "source": _notice("Rewound")})
+        what = counted(len(going), "message")
+        self._tell_reader(f"Rewound in {self._source_name}: the model no longer sees the last {what} above.")
+
+    def _tell_reader(self, text: str) -> None:
+        """A row in the chat, which the model is not sent. The web UI shows those of commands, and hides notices."""
+        name = derived_id("", f"{self._delivery.batch.text()} {self._out.checker.next_seq}")
+        self._out.add("command/run", {"commandId": name, "name": "zcode-tool", "source": {"kind": "user"}})
+        self._out.add("command/done", {"commandId": name, "kind": "success", "text": text})
 
     def _blocks(self, content: Content) -> list[Json]:
         return [text_block(item) if isinstance(item, str) else self._attachment(item) for item in content]
@@ -241,6 +240,10 @@ class LogBuilder:
                 return
         elif entry.kind != PROMPT:
             message["source"] = _notice(one_line(entry_text(entry), 100))
+        if entry.announces_merge:  # It stands between two turns.
+            self._entry_at[out.add("user/message", message, surfaceOp="append")] = entry
+            self._tell_reader(f"The turns below happened meanwhile in {self._source_name}.")
+            return
         # A step may be open with only the head or a reminder in it. The prompt then joins that turn.
         turn_just_opened = out.life.step is not None and not self._reply_due
         if entry.opens_turn and not turn_just_opened:

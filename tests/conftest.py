@@ -20,3 +20,9 @@ def isolated(tmp_path_factory, monkeypatch):
 @pytest.fixture
 def world(tmp_path):
     return World(tmp_path)
+
+
+@pytest.fixture
+def twin(world):
+    """The id of a DSH twin of the world's own ZCode session."""
+    return world.ok("switch", "sess_own")["target_id"]

@@ -6,15 +6,12 @@ import time
 
 import stopper
 import zcode_replay
-from world import in_zcode
+from world import QUOTA, in_zcode
 
 from zcode_toolkit.model.conversation import PROMPT, SUMMARY, entry_text, is_kind, messages
 from zcode_toolkit.model.marks import now
 from zcode_toolkit.move.stores import Stores
 from zcode_toolkit.samples.zcode import tool
-
-QUOTA = {"name": "APIError", "data": {"message": "429 Usage limit reached"}}
-NO_BALANCE = {"message": "Insufficient Balance", "code": "QUOTA", "status": 402}
 
 
 def answers(texts):
@@ -57,13 +54,7 @@ class Walk:
             self.say(session)
 
     def fail(self, name):
-        with self.at(name) as session:
-            if in_zcode(name):
-                session.prompt("continue")
-                session.reply(error=QUOTA)
-            else:
-                session.prompt("continue", kind=self.chance.choice(["user", "tool-jobs"]))
-                session.out.close_turn("error", error=NO_BALANCE)
+        self.world.run_out_of_quota(name, "continue", self.chance.choice(["user", "tool-jobs"]))
 
     def compact(self, name):
         live = self.world.read(name).live

@@ -29,6 +29,7 @@ from zcode_toolkit.samples.dsh import DshScript
 from zcode_toolkit.samples.zcode import create_store, editing
 
 TOOL = Path(zcode_tool.__file__)
+QUOTA = {"name": "APIError", "data": {"message": "429 Usage limit reached"}}
 
 
 class Result(NamedTuple):
@@ -159,6 +160,19 @@ class World:
         if not script.out.life.pending:
             script.out.close_turn("completed")
         path.write_bytes(b"".join(script.out.finish()))
+
+    def run_out_of_quota(self, name, words, kind="user"):
+        """A prompt that gets no reply, as each client records that."""
+        if in_zcode(name):
+            with self.session(name) as session:
+                session.prompt(words)
+                session.reply(error=QUOTA)
+        else:
+            with self.continuing(name) as script:
+                script.prompt(words, kind=kind)
+                script.out.close_turn(
+                    "error", error={"message": "Insufficient Balance", "code": "QUOTA", "status": 402}
+                )
 
     def grow(self, name, words):
         """One more turn, in whichever client has the session."""

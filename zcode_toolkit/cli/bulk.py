@@ -88,7 +88,7 @@ def run_all(args: Namespace, request: Request, jobs: Sequence[Job], left_behind:
     if left_behind:
         data["left_behind"] = left_behind
         lines += map(left_behind_line, left_behind)
-        lines.append("`switch ID` brings the work of such a session over.")
+        lines.append("`switch ID` carries the work of such a session to the other client.")
     show(args, data, lines)
     for error in tally.errors:
         remark(error)

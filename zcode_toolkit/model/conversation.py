@@ -99,6 +99,11 @@ class Message(Entry):
     opens_turn: bool = False
     retry: Retry | None = None
 
+    @property
+    def announces_merge(self) -> bool:
+        """Whether it is the note that the move in hand puts before merged turns. No other reminder is local."""
+        return self.local and self.kind == REMINDER
+
 
 @dataclass(eq=False)
 class Step(Entry):

@@ -37,6 +37,7 @@ def switch(stores: Stores, session: Session, choices: Choices, to: str | None = 
     except ToolError as error:
         readable = pair.side(named_source) if named_source else last_worked_on(pair.sessions)
         return _around_damage(stores, pair, readable, choices, error)
+    leaving = leaving or not stores.pairs.is_current(pair)  # A left-behind twin is named for the sake of its work.
     source_client = named_source or _source_of(twins, session.client.name if leaving else None)
     source, target = twins if twins[0].client == source_client else twins[::-1]
     try:

@@ -71,6 +71,8 @@ def can_follow(twin: Conversation, source: Conversation) -> bool:
 def fresh_twin(stores: Stores, pair: Pair, source: Conversation, choices: Choices) -> Outcome:
     """Make a new twin of one side, and leave the other behind."""
     old = pair.twin_of(pair.side(source.client))
+    if not stores.pairs.is_current(pair):  # It was left behind before, or goes on with a newer twin.
+        return carry(stores, source, choices)
     left_behind = _described(old, source)
     outcome = carry(stores, source, choices)
     outcome.left_behind.append(left_behind)

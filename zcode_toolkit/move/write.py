@@ -10,7 +10,7 @@ from zcode_toolkit.base.jsonio import Json
 from zcode_toolkit.base.paths import target_directory, typed_path, workspace_key
 from zcode_toolkit.model.client import Client
 from zcode_toolkit.model.compare import BEHIND, IN_STEP
-from zcode_toolkit.model.conversation import REMINDER, Conversation, Entry, calls, is_kind, steps, turns
+from zcode_toolkit.model.conversation import Conversation, Entry, Message, calls, steps, turns
 from zcode_toolkit.model.delivery import Delivery, Planner
 from zcode_toolkit.model.report import Report
 from zcode_toolkit.model.request import Request
@@ -127,9 +127,8 @@ def _outcome(client: Client, delivery: Delivery, report: Report) -> Outcome:
     outcome.report = report
     outcome.merged = any(member.merges for member in changed)
     subagents = [member for member in changed if member is not delivery]
-    outcome.figures = figures(
-        [entry for entry in delivery.new if not _is_merge_note(entry)], delivery.tokens, len(subagents)
-    )
+    carried = [entry for entry in delivery.new if not (isinstance(entry, Message) and entry.announces_merge)]
+    outcome.figures = figures(carried, delivery.tokens, len(subagents))
     return outcome
 
 
@@ -165,7 +164,3 @@ def _replaced(stores: Stores, client: Client, target_id: str, report: Report) ->
         report.warn(f"{target_id} has turns of its own. They will be only in the backup, which `rollback` puts back.")
     natives = [client.read(child) for child in client.children(old) if not child.origin]
     return Conversation(client.name, target_id, children=natives)
-
-
-def _is_merge_note(entry: Entry) -> bool:
-    return entry.local and is_kind(entry, REMINDER)

@@ -1,0 +1,70 @@
+"""`undo`, and what no undo may lose."""
+
+import shutil
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+from world import plain
+
+from zcode_toolkit.base.files import lock
+
+
+def test_each_undo_takes_back_one_command_in_whichever_store(world):
+    assert "nothing to undo" in world.refused("undo")
+    with world.script("session-a") as script:
+        script.prompt("hello")
+    states = [world.state(caches=False)]
+    for words in (
+        ["switch", "sess_own"],
+        ["dsh2zcode", "convert", "--all", "--commit"],
+        ["handoff", "own", "--commit"],
+    ):
+        world.ok(*words)
+        states.append(world.state(caches=False))
+    assert world.run("undo", "--dry-run").out.startswith("Would remove the session sess_")
+    while len(states) > 1:
+        assert world.state(caches=False) == states.pop()
+        assert world.ok("undo")["copy"] is None
+    assert world.state(caches=False) == states[0]
+
+
+def test_both_halves_of_a_merge_go_or_neither(world, twin):
+    world.grow("sess_own", "here")
+    world.grow(twin, "there")
+    before = world.state(caches=False)
+    world.ok("switch", "own")
+    with lock(world.log(twin).with_name("session.lock"), ""):
+        assert "DSH has the session" in world.refused("undo")
+    world.log(twin).with_name("session.lock").unlink()
+    assert len(world.ok("undo")["undone"]) == 2 and world.state(caches=False) == before
+
+
+def test_later_work_is_not_removed_unasked(world, twin):
+    world.grow(twin, "mine")
+    assert "--force" in world.refused("undo")
+    (log,) = Path(world.ok("undo", "--force")["copy"]).rglob("*.zstd")
+    assert b"re: mine" in plain(log)
+
+
+@pytest.mark.parametrize("words", [["undo"], ["zcode2dsh", "rollback", "own"]])
+@pytest.mark.parametrize("source", ["deleted", "rewound"])
+def test_a_copy_is_kept_of_a_dsh_twin_whose_source_has_lost_the_turns(world, twin, words, source):
+    if source == "deleted":
+        world.sql("update session set time_deleted = 1")
+    else:
+        with world.session("sess_own") as session:
+            session.rewind(session.messages[1])
+    (log,) = Path(world.ok(*words)["copy"]).rglob("*.zstd")
+    assert b"Hello to you" in plain(log)
+
+
+@pytest.mark.parametrize("words", [["undo"], ["dsh2zcode", "rollback", "Gone"]])
+def test_a_copy_is_kept_of_a_zcode_twin_whose_source_is_gone(world, words):
+    with world.script("session-a", "Gone") as script:
+        script.prompt("the only copy")
+    world.ok("switch", "Gone", "--no-backup")
+    shutil.rmtree(world.log("session-a").parent)
+    with closing(sqlite3.connect(Path(world.ok(*words)["copy"], "db.sqlite"))) as db:
+        assert db.execute("select count(*) from part where instr(data, 'the only copy')").fetchone() == (1,)

@@ -30,11 +30,12 @@ from zcode_toolkit.base.files import (
 )
 from zcode_toolkit.base.jsonio import MAX_SAFE_INTEGER, Json, mend_surrogates
 from zcode_toolkit.dsh.lookup import last_batch
+from zcode_toolkit.dsh.mailbox import Mailbox
 from zcode_toolkit.dsh.read import log_facts
 from zcode_toolkit.dsh.rules.checker import Checker, check_log
 from zcode_toolkit.dsh.sidebar import Registry, forget_title, refresh_title, write_title
 from zcode_toolkit.dsh.store import Store, Stored
-from zcode_toolkit.model.client import CannotAppend
+from zcode_toolkit.model.client import CannotAppend, Stale
 from zcode_toolkit.model.delivery import Delivery, Options
 from zcode_toolkit.model.report import Report
 
@@ -109,6 +110,7 @@ class Write:
     built: Built
     kept: list[bytes | memoryview]  # What stays of the existing log.
     seen: tuple[int, int] | None  # The file as it was when this was planned.
+    through_plugin: bool = False  # DSH has it open, and is to add the events itself.
 
     @property
     def replaces(self) -> bool:
@@ -117,6 +119,8 @@ class Write:
 
 def require_current(session: Stored) -> None:
     version = session.header.get("version")
+    if version is None:
+        raise CannotAppend(f"The DSH session {session.id} has no readable header. See `dsh scan`.")
     if version != VERSION:
         raise CannotAppend(
             f"The DSH session {session.id} is still in format v{version}, and only v{VERSION} can be added to. "
@@ -156,7 +160,10 @@ def _check_twin(twin: Stored, log: Log, events_read: int | None) -> Checker:
         raise CannotAppend(f"{log.name} is damaged ({faults[0].text()}). Run `dsh repair {twin.id}` first.")
     if events_read not in (None, checker.next_seq):
         # DSH appends a moment after it opens a session. While it holds the lock, a plain rerun would not help.
-        refuse_if_open(twin)
+        if not Mailbox(twin.store).is_attended():
+            refuse_if_open(twin)
+        elif is_locked(twin.lock_path):
+            raise Stale(str(_changed(twin.path)))
         raise _changed(twin.path)
     checker.take_faults()  # The tolerated ones must not fail the check of what we add.
     return checker
@@ -187,6 +194,9 @@ def apply(store: Store, writes: list[Write], stamp: int) -> Registry:
     with one_writer(store.home), ExitStack() as stack:
         made: list[Path] = []  # Files that were not there before.
         for write in writes:
+            if write.kept and is_locked(write.path.with_name(LOCK_NAME)) and Mailbox(store).is_attended():
+                write.through_plugin = True
+                continue
             stack.callback(remove_empty, write.path.parent, store.sessions)
             make_folder(write.path.parent)
             stack.enter_context(session_lock(write.path.parent))
@@ -212,7 +222,7 @@ def _any_in_sight(writes: list[Write]) -> bool:
     A new subagent's log does not count: it is reached only through the main log, which is the last write.
     """
     listed = [write for write in writes if write.seen or write is writes[-1]]
-    return any(fingerprint(write.path) != write.seen for write in listed)
+    return any(write.through_plugin or fingerprint(write.path) != write.seen for write in listed)
 
 
 def _store_attachments(store: Store, built: Built, made: list[Path]) -> None:
@@ -233,6 +243,10 @@ def _matches(data: bytes | None, reference: Json) -> bool:
 
 
 def _store_log(store: Store, write: Write, stamp: int, made: list[Path]) -> None:
+    if write.through_plugin:
+        log = Log.of(write.path.name, b"".join(write.built.frames))
+        Mailbox(store).append(write.built.header["id"], list(log.records()))
+        return
     if write.replaces:
         backup = backup_path(write.path, stamp)
         made.append(backup)
@@ -253,7 +267,8 @@ def _list_in_sidebar(store: Store, writes: list[Write], stamp: int) -> Registry:
     registry.save()
     for write in writes:
         built = write.built
-        write_title(store, built.header, built.title, built.last_seq, built.inherited, built.as_of)
+        if not write.through_plugin:
+            write_title(store, built.header, built.title, built.last_seq, built.inherited, built.as_of)
     return registry
 
 

@@ -94,9 +94,17 @@ class Store:
             if not chosen:
                 raise
             found = _around(chosen)
-        if chosen and chosen != found.database:
+        self._is_a_copy = chosen is not None and chosen != found.database
+        if chosen and self._is_a_copy:
             found = _around(chosen)
         self.path, self.artifacts, self.index = found
+
+    @property
+    def config(self) -> Path:
+        """The settings of the ZCode that uses this store. Its own are in its home folder, wherever the database is."""
+        if self._is_a_copy and self.path.parts[-3:-1] == ("cli", "db"):
+            return self.path.parents[1] / "config.json"
+        return Path.home() / ".zcode" / "cli" / "config.json"
 
     def __str__(self) -> str:
         return str(self.path)

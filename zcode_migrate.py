@@ -6,7 +6,6 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -15,21 +14,22 @@ from zcode_read import stored_rows
 from zcode_toolkit.base.errors import MISSHAPEN, ToolError
 from zcode_toolkit.base.files import UNFINISHED, one_writer, publish, remove_empty
 from zcode_toolkit.base.jsonio import Json, dumps, loads, mend_surrogates, text_or
-from zcode_toolkit.model.conversation import PROMPT, Conversation, Goal, Message, messages
+from zcode_toolkit.model.conversation import PROMPT, Conversation, Message, messages
 from zcode_toolkit.model.delivery import Delivery
 from zcode_toolkit.model.marks import Batch
 from zcode_toolkit.model.names import derived_id
 from zcode_toolkit.model.report import Report
 from zcode_toolkit.model.request import Safety
-from zcode_toolkit.zcode import sidebar
+from zcode_toolkit.zcode import presence, sidebar
 from zcode_toolkit.zcode import snapshot as zcode_snapshot
 from zcode_toolkit.zcode.rows import RowBuilder
 from zcode_toolkit.zcode.selection import ENTRY_TYPE, Selection
+from zcode_toolkit.zcode.spool import Spool
+from zcode_toolkit.zcode.state import changed_state, write_state
 
 HISTORY_PROMPTS = 20
 STATE_TABLES = ("todo", "session_target")
 _PENDING = "pending.zcode-tool"
-_ROWS_AT_ONCE = 200
 
 
 @dataclass
@@ -39,10 +39,14 @@ class Writing:
     index: sqlite3.Connection | None
 
     def files_depend_on(self, files: dict[Path, str]) -> None:
-        """Note that each artifact should exist only if its message does. However this ends, `sweep` sees to it."""
-        if files:
-            names = {f"{path.parent.name}/{path.name}": message for path, message in files.items()}
-            publish(self.store.path.with_name(_PENDING), [dumps(names).encode()])
+        note_pending(self.store, files)
+
+
+def note_pending(store: Store, files: dict[Path, str]) -> None:
+    """Note that each artifact should exist only if its message does. However this ends, `sweep` sees to it."""
+    if files:
+        names = {f"{path.parent.name}/{path.name}": message for path, message in files.items()}
+        publish(store.path.with_name(_PENDING), [dumps(names).encode()])
 
 
 def has_leftovers(store: Store) -> bool:
@@ -71,25 +75,40 @@ def sweep(store: Store) -> bool:
 
 
 @contextmanager
-def writing(store: Store, index_first: bool = False) -> Iterator[Writing]:
-    """Both databases are locked before either changes. They commit one after the other, in the order that never
-    leaves the sidebar with a row whose session is missing: an import commits the index last, and an undo first."""
+def guarded(store: Store) -> Iterator[None]:
+    """Keeps our other commands out, and tidies up before and after. ZCode itself is not held up by this."""
     with one_writer(store.path.parent):
         sweep(store)
         try:
-            with ExitStack() as stack:
-                commit_order = [store.path]
-                if store.index.is_file():
-                    commit_order = [store.index, store.path] if index_first else [store.path, store.index]
-                # The transaction that is entered last commits first.
-                opened = {path: stack.enter_context(transaction(path)) for path in reversed(commit_order)}
-                index = opened.get(store.index)
-                if index and not columns(index, "tasks"):
-                    index = None
-                yield Writing(store, opened[store.path], index)
+            yield
         finally:
             with suppress(OSError, ToolError):
                 sweep(store)
+
+
+@contextmanager
+def locked(store: Store, index_first: bool = False) -> Iterator[Writing]:
+    """Both databases are locked before either changes. They commit one after the other, in the order that never
+    leaves the sidebar with a row whose session is missing: an import commits the index last, and an undo first.
+
+    Do little in here. ZCode waits five seconds for the lock, frozen, and then fails a turn in whatever session.
+    """
+    with ExitStack() as stack:
+        commit_order = [store.path]
+        if store.index.is_file():
+            commit_order = [store.index, store.path] if index_first else [store.path, store.index]
+        # The transaction that is entered last commits first.
+        opened = {path: stack.enter_context(transaction(path)) for path in reversed(commit_order)}
+        index = opened.get(store.index)
+        if index and not columns(index, "tasks"):
+            index = None
+        yield Writing(store, opened[store.path], index)
+
+
+@contextmanager
+def writing(store: Store, index_first: bool = False) -> Iterator[Writing]:
+    with guarded(store), locked(store, index_first) as out:
+        yield out
 
 
 def check(store: Store, delivery: Delivery, selection: Selection, report: Report) -> None:
@@ -102,28 +121,52 @@ def check(store: Store, delivery: Delivery, selection: Selection, report: Report
 def apply(
     store: Store, delivery: Delivery, selection: Selection, history: bool, safety: Safety, report: Report
 ) -> None:
-    store.refuse_if_running(safety.force)
-    with writing(store) as out:
-        for member in delivery.family():
-            _refuse_if_changed(out.db, member)
+    """The snapshot, the rows and the artifacts are all made before the write lock is taken for the inserts."""
+    with guarded(store), ExitStack() as stack:
+        with locked(store) as out:  # For an instant: a refusal should come before the slow work.
+            records = _check_targets(out, delivery, safety)
         if safety.backup and not safety.snapshot:
             safety.snapshot = zcode_snapshot.take(store, f"before writing {delivery.target_id}", safety.progress)
-        builders = list(_write_family(out, delivery, None, selection, report))
-        if history:
-            _write_history(out.db, delivery)
-        session = _session_row(out.db, delivery.target_id)
-        if out.index and delivery.existing:
-            if delivery.new:
-                sidebar.touch(out.index, delivery.target_id, session["time_updated"])
-        elif out.index:
-            sidebar.list_task(out.index, session, delivery.entries)
-        artifacts = [artifact for builder in builders for artifact in builder.artifacts]
-        out.files_depend_on({artifact.path: artifact.message_id for artifact in artifacts})
+        spools: dict[str, Spool] = {}
+        artifacts = []
+        for member in delivery.family():
+            if member.changes_target:
+                builder = RowBuilder(member, store, selection.model, report)
+                builder.undo_record = records.get(member.target_id)
+                spools[member.target_id] = stack.enter_context(Spool(builder.rows()))
+                artifacts += builder.artifacts
+        note_pending(store, {artifact.path: artifact.message_id for artifact in artifacts})
         for artifact in artifacts:
             publish(artifact.path, [artifact.content()])
+        with locked(store) as out:
+            if _check_targets(out, delivery, safety) != records:
+                raise _changed(delivery)
+            _write_family(out, delivery, None, selection, spools, report)
+            if history:
+                _write_history(out.db, delivery)
+            session = _session_row(out.db, delivery.target_id)
+            if out.index and not delivery.existing:
+                sidebar.list_task(out.index, session, delivery.entries)
+            elif out.index and delivery.new:
+                sidebar.touch(out.index, delivery.target_id, session["time_updated"])
     if safety.snapshot:
         with suppress(ToolError), one_writer(store.path.parent):
             safety.pruned += zcode_snapshot.prune(store, safety.keep_backups)
+
+
+def _check_targets(out: Writing, delivery: Delivery, safety: Safety) -> dict[str, Json]:
+    """Returns the undo record of each session that is added to. A new session is safe to write at any time."""
+    for member in delivery.family():
+        _refuse_if_changed(out.db, member)
+    added_to = [member for member in delivery.family() if member.existing and member.new]
+    presence.refuse_if_in_use(out.store, out.db, [member.target_id for member in added_to], safety)
+    return {member.target_id: _before(out, member, max(entry.time for entry in member.new)) for member in added_to}
+
+
+def _changed(delivery: Delivery) -> ToolError:
+    return ToolError(
+        f"{delivery.target_id} changed while this was being prepared, so nothing was written. Run this again."
+    )
 
 
 def _session_row(db: sqlite3.Connection, session_id: str) -> Json:
@@ -138,28 +181,24 @@ def _refuse_if_changed(db: sqlite3.Connection, delivery: Delivery) -> None:
     else:
         unchanged = not exists and count == 0
     if not unchanged:
-        raise ToolError(
-            f"{delivery.target_id} changed while this was being prepared, so nothing was written. Run this again."
-        )
+        raise _changed(delivery)
 
 
 def _write_family(
-    out: Writing, delivery: Delivery, parent: str | None, selection: Selection, report: Report
-) -> Iterator[RowBuilder]:
+    out: Writing, delivery: Delivery, parent: str | None, selection: Selection, spools: dict[str, Spool], report: Report
+) -> None:
     if delivery.new:
-        builder = RowBuilder(delivery, out.store, selection.model, report)
         updated = max(entry.time for entry in delivery.new)
         if delivery.existing:
-            builder.undo_record = _before(out, delivery, updated)
             query = "update session set time_updated = max(time_updated, ?, ?) where id = ?"
             out.db.execute(query, [updated, delivery.shown_as_of, delivery.target_id])
+            update(out.db, "session", {"last_outcome": "completed"}, id=delivery.target_id)
         else:
             _write_session(out.db, delivery, parent, selection, updated, report)
-        _write_rows(out.db, delivery.target_id, builder)
-        _write_state(out.db, delivery, updated, report)
-        yield builder
+        _write_rows(out.db, delivery.target_id, spools[delivery.target_id])
+        write_state(out.db, delivery, updated, report)
     for child in delivery.children:
-        yield from _write_family(out, child, delivery.target_id, selection, report)
+        _write_family(out, child, delivery.target_id, selection, spools, report)
 
 
 def _before(out: Writing, delivery: Delivery, time: int) -> Json:
@@ -167,7 +206,9 @@ def _before(out: Writing, delivery: Delivery, time: int) -> Json:
     session_id = delivery.target_id
     session = _session_row(out.db, session_id)
     before = {"time_updated": session["time_updated"], "revert": text_or(session.get("revert")), "state_time": time}
-    for table in _changed_state(delivery):
+    if "last_outcome" in session:
+        before["last_outcome"] = session["last_outcome"]
+    for table in changed_state(delivery):
         if columns(out.db, table):
             rows = out.db.execute(f"select * from {table} where session_id = ?", [session_id])
             before[table] = [dict(row) for row in rows]
@@ -218,7 +259,7 @@ def _write_session(
         insert(db, "session_entry", entry)
 
 
-def _write_rows(db: sqlite3.Connection, session_id: str, builder: RowBuilder) -> None:
+def _write_rows(db: sqlite3.Connection, session_id: str, spool: Spool) -> None:
     sequenced = "sequence" in columns(db, "message")
     highest = "coalesce(max(sequence), -1)" if sequenced else "0"
     last = f"select coalesce(max(time_created), 0), {highest} from message where session_id = ?"
@@ -228,8 +269,7 @@ def _write_rows(db: sqlite3.Connection, session_id: str, builder: RowBuilder) ->
     if sequenced:
         names += ", sequence"
         slots += ", ?"
-    rows = builder.rows()
-    while batch := list(islice(rows, _ROWS_AT_ONCE)):
+    for batch in spool.batches():
         heads: list[tuple[Any, ...]] = []
         parts: list[tuple[Any, ...]] = []
         for row in batch:
@@ -245,68 +285,6 @@ def _write_rows(db: sqlite3.Connection, session_id: str, builder: RowBuilder) ->
             parts = [values[:-1] for values in parts]
         db.executemany(f"insert into message (id, session_id, {names}) values (?, ?, {slots})", heads)
         db.executemany(f"insert into part (id, message_id, session_id, {names}) values (?, ?, ?, {slots})", parts)
-
-
-def _changed_state(delivery: Delivery) -> list[str]:
-    """The tables whose rows this delivery replaces. A todo's priority does not count, since DSH has none."""
-    old_todos = delivery.existing.todos if delivery.existing else []
-    old_goal = delivery.existing.goal if delivery.existing else None
-    tables = []
-    if [(todo.content, todo.status) for todo in delivery.todos] != [(todo.content, todo.status) for todo in old_todos]:
-        tables.append("todo")
-    if _goal(delivery) != old_goal:
-        tables.append("session_target")
-    return tables
-
-
-def _goal(delivery: Delivery) -> Goal | None:
-    """ZCode has no blocked goals."""
-    goal = delivery.goal
-    return goal._replace(status="paused") if goal and goal.status == "blocked" else goal
-
-
-def _write_state(db: sqlite3.Connection, delivery: Delivery, time: int, report: Report) -> None:
-    changed = _changed_state(delivery)
-    if "todo" in changed and columns(db, "todo"):
-        _write_todos(db, delivery, time, report)
-    if "session_target" in changed:
-        _write_goal(db, delivery, time, report)
-
-
-def _write_todos(db: sqlite3.Connection, delivery: Delivery, time: int, report: Report) -> None:
-    old_todos = delivery.existing.todos if delivery.existing else []
-    priorities = {todo.content: todo.priority for todo in old_todos}  # DSH has none, so keep those set in ZCode.
-    db.execute("delete from todo where session_id = ?", [delivery.target_id])
-    for position, todo in enumerate(delivery.todos):
-        row = {
-            "session_id": delivery.target_id,
-            "content": report.mended(todo.content),
-            "status": todo.status,
-            "priority": priorities.get(todo.content, todo.priority),
-            "position": position,
-            "time_created": time,
-            "time_updated": time,
-        }
-        insert(db, "todo", row)
-
-
-def _write_goal(db: sqlite3.Connection, delivery: Delivery, time: int, report: Report) -> None:
-    if not columns(db, "session_target"):
-        report.warn("This version of ZCode has no goals, so the session's goal was left out.")
-        return
-    db.execute("delete from session_target where session_id = ?", [delivery.target_id])
-    if goal := _goal(delivery):
-        row = {
-            "session_id": delivery.target_id,
-            "target_id": derived_id("target_", f"{delivery.target_id} {time}"),
-            "objective": report.mended(goal.objective),
-            "status": goal.status,
-            "tokens_used": 0,
-            "time_used_seconds": 0,
-            "time_created": time,
-            "time_updated": time,
-        }
-        insert(db, "session_target", row)
 
 
 def history_prefix(batch: Batch) -> str:
@@ -336,16 +314,15 @@ def _typed_text(prompt: Message) -> str:
 
 def finish_listing(store: Store, conversation: Conversation, safety: Safety) -> None:
     """Add the index row of a session of ours, if a run was killed between the two databases."""
-    store.refuse_if_running(safety.force)
     with writing(store) as out:
         if out.index:
             sidebar.list_task(out.index, _session_row(out.db, conversation.id), conversation.entries)
 
 
 def rename(store: Store, session_id: str, title: str, time: int, safety: Safety) -> None:
-    store.refuse_if_running(safety.force)
     title, _ = mend_surrogates(title)
     with writing(store) as out:
+        presence.refuse_if_in_use(store, out.db, [session_id], safety)
         values = {"title": title, "title_source": "custom", "time_title_updated": time}
         update(out.db, "session", values, id=session_id)
         if out.index:

@@ -237,12 +237,19 @@ class Database:
             f"The rewind record of {session.id} is damaged, so its live branch is unknown. Open it in ZCode."
         )
 
+    def last_rows(self, session_id: str, revert: Json | None = None) -> Iterator[Row]:
+        """From the end backwards, each read only when it is asked for. With `revert`, only those of the live branch."""
+        names = [row[0] for row in self.messages(session_id, "id")]
+        if revert:
+            names = [row.id for row in branch([Row(name) for name in names], revert)]
+        for name in reversed(names):
+            message = self.db.execute("select id, time_created, data from message where id = ?", [name]).fetchone()
+            yield self._row(session_id, 0, message)
+
     def tip(self, session: Session) -> Tip | None:
         """Where a session ends, from its last messages alone."""
-        rows = branch([Row(row[0]) for row in self.messages(session.id, "id")], self._revert(session))
-        for row in reversed(rows):
-            message = self.db.execute("select id, time_created, data from message where id = ?", [row.id]).fetchone()
-            if found := tip(self._row(session.id, 0, message).entries):
+        for row in self.last_rows(session.id, self._revert(session)):
+            if found := tip(row.entries):
                 return found
         return None
 

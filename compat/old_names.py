@@ -56,7 +56,7 @@ OLD_MODULES = {
     "host_files": ["base.files"],
     "host_processes": ["base.processes"],
     "move_preview": ["move.preview"],
-    "move_session": ["move.write", "cli.outcomes: fold_summary"],
+    "move_session": ["move.write", "cli.wording: fold_summary"],
     "move_stores": [],
     "move_sync": ["move.sync"],
     "sample_stores": ["samples.stores"],

@@ -35,7 +35,7 @@ def demo():
     folder = next(name for name in ("samples", *(f"samples-{n}" for n in range(2, 999))) if not (ROOT / name).exists())
     run(tool, "selftest", "--keep", folder)
     print("\nMoving one sample session from DSH to ZCode:\n", flush=True)
-    run(tool, "sync", "session-blog", "--commit", "--force", "--db", f"{folder}/zcode", "--root", f"{folder}/dsh")
+    run(tool, "switch", "blog", "--db", f"{folder}/zcode", "--root", f"{folder}/dsh")
 
 
 def pytest(*arguments):

@@ -138,3 +138,18 @@ def test_a_twin_that_was_open_when_it_was_left_behind_is_marked_later(world, twi
         assert "is not yet titled" in world.run("sync", "own", "--from", "zcode", "--commit").out
     world.ok("switch", "own")
     assert world.read(twin).title.startswith("(left behind)")
+
+
+def test_work_in_a_former_twin_is_reported_and_naming_it_carries_it(world, twin):
+    world.grow(twin, "there")
+    world.ok("sync", "own", "--from", "zcode", "--commit")
+    world.grow(twin, "later")
+    assert [one["id"] for one in world.ok("switch", "sess_own")["left_behind"]] == [twin]
+    done = world.ok("switch", twin)
+    assert done["client"] == "zcode" and world.said(done["target_id"])[-1] == "re: later"
+
+
+def test_a_twin_that_was_rewound_to_nothing_is_not_what_the_user_is_left_with(world, twin):
+    with world.session("sess_own") as session:
+        session.rewind(session.messages[0])
+    assert world.said(world.ok("switch", "own")["target_id"])[:2] == ["Hello", "Hello to you"]

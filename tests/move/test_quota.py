@@ -95,3 +95,15 @@ def test_a_default_budget_limits_only_what_is_added(world):
     live = world.read("sess_own").live
     assert [item[1] for item in zcode_replay.replay(world.zcode, "sess_own")][: len(own)] == own
     assert tokens(live[len(own) + 2 :]) <= 120_000
+
+
+def test_a_notice_that_wakes_dsh_does_not_outrank_the_users_question(world, twin):
+    world.run_out_of_quota("sess_own", "the real question")
+    world.run_out_of_quota(twin, "job done", kind="tool-jobs")
+    assert world.ok("switch", "own")["client"] == "dsh" and world.said(twin)[-1] == "the real question"
+
+
+def test_a_question_that_stays_behind_is_counted(world, twin):
+    world.grow(twin, "there")
+    world.run_out_of_quota("sess_own", "a new question")
+    assert world.ok("switch", "own", "--to", "dsh")["report"]["counts"]["unanswered-left"] == 1

@@ -189,3 +189,16 @@ def test_a_word_of_a_title_is_not_taken_for_a_file_or_for_the_start_of_an_id(wor
     with world.session("sess_add41c", "Unrelated") as session:
         session.prompt("hello")
     assert "fits 2 sessions" in world.refused("switch", "add")
+
+
+def test_a_title_needs_no_quotes_and_an_unknown_session_in_the_environment_is_not_guessed_at(world, monkeypatch):
+    assert world.ok("switch", "user's", "own", "--dry-run")["source_id"] == "sess_own"
+    monkeypatch.chdir(world.cwd)
+    monkeypatch.setenv("ZCODE_SESSION_ID", "sess_gone")
+    assert "sess_gone" in world.refused("switch")
+
+
+def test_a_twin_that_is_damaged_from_its_start_is_still_known_and_left_behind(world, twin):
+    world.log(twin).write_bytes(b"junk" * 40)
+    world.grow("sess_own", "next")
+    assert [one["id"] for one in world.ok("switch", "sess_own")["left_behind"]] == [twin]

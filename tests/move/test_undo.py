@@ -68,3 +68,23 @@ def test_a_copy_is_kept_of_a_zcode_twin_whose_source_is_gone(world, words):
     shutil.rmtree(world.log("session-a").parent)
     with closing(sqlite3.connect(Path(world.ok(*words)["copy"], "db.sqlite"))) as db:
         assert db.execute("select count(*) from part where instr(data, 'the only copy')").fetchone() == (1,)
+
+
+@pytest.mark.parametrize("half", ["zcode2dsh", "dsh2zcode"])
+@pytest.mark.parametrize("to", ["zcode", "dsh"])
+def test_a_merge_that_was_undone_by_half_is_made_whole_again(world, twin, half, to):
+    world.grow("sess_own", "here")
+    world.grow(twin, "there")
+    world.ok("switch", "own", "--to", to)
+    world.ok(half, "rollback", "own")
+    world.ok("switch", "own")
+    for name in ("sess_own", twin):
+        assert [world.said(name).count(words) for words in ("re: here", "re: there")] == [1, 1]
+
+
+def test_a_write_that_has_gone_is_not_passed_over_for_an_earlier_one(world, twin):
+    with world.session("sess_b", "Other") as session:
+        session.prompt("hello")
+    shutil.rmtree(world.log(world.ok("switch", "Other")["target_id"]).parent)
+    assert "deleted or undone since" in world.refused("undo")
+    assert twin in world.ok("undo")["undone"][0]

@@ -31,6 +31,7 @@ MAY_IMPORT = {
     "handoff": BELOW,
     "acp": {*BELOW, "zcode"},
     "move": CLIENTS,
+    "plugins": {*CLIENTS, "move"},
     "samples": CLIENTS,
     "api": {*CLIENTS, "move", "handoff"},
 }

@@ -9,8 +9,6 @@ import pytest
 import zcode_replay
 from world import World, image_block, plain, rows_of, tree
 
-from zcode_toolkit.base import processes as host_processes
-from zcode_toolkit.base.processes import Process
 from zcode_toolkit.dsh.rules.checker import image_facts
 from zcode_toolkit.samples.zcode import png
 
@@ -239,17 +237,6 @@ def test_adding_to_an_existing_session_keeps_its_history_live_and_can_be_undone(
     ]
     world.ok("dsh2zcode", "rollback", "sess_own")
     assert world.state() == before and "wrote nothing" in world.refused("dsh2zcode", "rollback", "sess_own")
-
-
-def test_it_refuses_while_zcode_runs_or_holds_a_session(world, simple, monkeypatch):
-    monkeypatch.setattr(host_processes, "processes", lambda: [Process(77, "ZCode.exe")])
-    assert "--force" in world.refused("dsh2zcode", "convert", simple, "--commit") and world.snapshots() == []
-    monkeypatch.setattr(host_processes, "processes", lambda: [Process(77, "node")])
-    world.sql("insert into session_runtime_presence values ('sess_own', '77:x', 77)")
-    assert "process 77" in world.refused("dsh2zcode", "convert", simple, "--commit")
-    name = world.convert(simple, "--force")
-    world.sql("update session_runtime_presence set process_id = 78")
-    assert world.ok("dsh2zcode", "rollback", name)["written"]
 
 
 def test_zcodes_databases_are_never_created(world, simple):

@@ -74,7 +74,7 @@ _OPTIONS = {
         "choices": ["lean", "resume", "balanced", "rich", "full"],
         "help": "about 30k, 60k, 120k or 400k tokens of live context, or no cut (default into ZCode: balanced)",
     },
-    "--force": _switch("write even though ZCode is running"),
+    "--force": _switch("write even though ZCode has the session loaded, or may have"),
     "--from": {
         "choices": ["zcode", "dsh"],
         "dest": "side",
@@ -105,6 +105,7 @@ _OPTIONS = {
     "--page": _value("N", "which page of long output (default: 1)", _positive, default=1),
     "--provider": _value("P", "the provider of --model"),
     "--purge": _value("latest|NAME", "restore this one session from a snapshot"),
+    "--remove": _switch("take it out again"),
     "--salvage": _switch("move what precedes damage that cannot be mended"),
     "--search": _value("TEXT", "list the places that hold this text, in any case"),
     "--seq": _value("N", "print the message or tool result at this pointer", _count),
@@ -138,17 +139,16 @@ def _add_shared(parser: argparse.ArgumentParser) -> None:
 def _command(
     parent: Any, name: str, run: str, text: str, subject: tuple[str, str] | None = None, options: str = "", **own: Any
 ) -> None:
-    """`run` is module:function in this room, imported only if it is chosen. `subject` ends in ? if it is optional.
+    """`run` is module:function in this room, imported only if it is chosen. `subject` may end in ? or *, as for nargs.
 
     Options joined by | exclude each other. `own` rewords an option.
     """
     parser = parent.add_parser(name, help=text, description=text, allow_abbrev=False)
     parser.set_defaults(run=f"zcode_toolkit.cli.{run}", parser=parser)
     if subject:
-        shown = subject[0].rstrip("?")
-        parser.add_argument(
-            "name", metavar=shown, help=subject[1], type=_filled, **({"nargs": "?"} if shown != subject[0] else {})
-        )
+        shown = subject[0].rstrip("?*")
+        count = {"nargs": subject[0][-1]} if shown != subject[0] else {}
+        parser.add_argument("name", metavar=shown, help=subject[1], type=_filled, **count)
     for choice in options.split():
         group = parser.add_mutually_exclusive_group() if "|" in choice else parser
         for flag in choice.split("|"):
@@ -245,7 +245,7 @@ def _dsh2zcode(group: Any) -> None:
         ("SESSION", _NAME),
         "--zcode-check",
     )
-    forced = {"help": "undo it even if ZCode is running, or it was continued since; a copy is then kept"}
+    forced = {"help": "undo it even if ZCode has it loaded, or it was continued since; a copy is then kept"}
     text, options = "undo our last write into a ZCode session", "--dry-run --force --list-backups|--purge"
     _command(group, "rollback", "rollback:from_zcode", text, ("SESSION?", _NAME), options, force=forced)
 
@@ -304,12 +304,15 @@ def build(version: str, words: list[str]) -> argparse.ArgumentParser:
         f"--map-cwd {_SAFETY}"
     )
     text = "carry on in the other client: make the twin or bring it up to date, at once"
-    subject = ("SESSION?", f"{_NAME} (default: the one that this runs in, else this project's last)")
+    subject = ("SESSION*", f"{_NAME} (default: the one that this runs in, else this project's last)")
     to = {"help": "the client to go on in (default: the one where it was not last worked on)"}
     _command(commands, "switch", "switch:switch", text, subject, f"--to --dry-run --verbose {shaping}", to=to)
-    forced = {"help": "undo it even if it was continued since, or ZCode is running; a copy is kept"}
+    forced = {"help": "undo it even if it was continued since, or ZCode has it loaded; a copy is kept"}
     text = "take back the last command that wrote"
     _command(commands, "undo", "rollback:undo", text, None, "--dry-run --force", force=forced)
+    text = "let a switch reach a running client, and be made from inside it"
+    _command(commands, "setup", "setup:setup", text, None, "--remove --commit")
+    commands.choices["setup"].add_argument("client", nargs="?", choices=["dsh", "zcode"], help="default: both")
     options = f"--from|--merge --all --workspace {shaping} --commit"
     text = "continue one conversation in either client: add what is new to its twin"
     _command(

@@ -7,8 +7,9 @@ from collections.abc import Iterator, Sequence
 
 from zcode_toolkit.base.jsonio import Json
 from zcode_toolkit.base.text import counted
-from zcode_toolkit.cli.outcomes import DID, ROLLBACKS, WOULD, left_behind_line, report_lines, tell_pruned
+from zcode_toolkit.cli.outcomes import DID, ROLLBACKS, WOULD, report_lines, tell_pruned
 from zcode_toolkit.cli.output import Progress, command, remark, show, table
+from zcode_toolkit.cli.wording import left_behind_line
 from zcode_toolkit.model.conversation import CLIENT_NAMES, one_line
 from zcode_toolkit.model.report import Report
 from zcode_toolkit.model.request import Request

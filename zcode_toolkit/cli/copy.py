@@ -44,6 +44,4 @@ def convert(args: Namespace) -> int:
         if args.into:
             session, target = stores.find_in(stores.dsh, args.name), stores.find_in(stores.zcode, args.into)
             return tell(args, request, copy.copy_into(stores, session, target, request, args.salvage))
-        if args.all and args.commit:  # Say it once, and not for each session.
-            stores.zcode.store.refuse_if_running(args.force)
         return _copy(args, stores, stores.dsh, request)

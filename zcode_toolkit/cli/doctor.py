@@ -5,7 +5,9 @@ from __future__ import annotations
 import platform
 from argparse import Namespace
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 
 import zstandard
 
@@ -15,9 +17,11 @@ from zcode_toolkit.base.errors import ToolError
 from zcode_toolkit.base.node import node_version
 from zcode_toolkit.base.text import counted
 from zcode_toolkit.cli.output import show, table
+from zcode_toolkit.cli.setup import NAMES
 from zcode_toolkit.model.client import Client
 from zcode_toolkit.model.conversation import CLIENT_NAMES
 from zcode_toolkit.move.stores import Stores
+from zcode_toolkit.plugins import install
 from zcode_toolkit.zcode.server import find_entry
 
 
@@ -60,6 +64,9 @@ def doctor(args: Namespace) -> int:
     with Stores(args.db, args.root) as stores:
         for client in stores.clients:
             _look_at(client, found)
+        with suppress(ToolError):  # A store that cannot be found is among the problems already.
+            for addition in install.additions(stores):
+                found.facts[NAMES[addition.client]] = _optional(partial(install.state, addition))
     found.facts["DSH reader"] = _optional(lambda: find_reader(args.asar).describe())
     found.facts["ZCode app-server"] = _optional(find_entry)
     last = f"not ready: {' '.join(found.problems)}" if found.problems else "ready"

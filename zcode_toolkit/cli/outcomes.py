@@ -11,8 +11,9 @@ from zcode_toolkit.base.errors import UsageError
 from zcode_toolkit.base.jsonio import Json
 from zcode_toolkit.base.text import counted
 from zcode_toolkit.cli.output import Progress, command, remark, show
+from zcode_toolkit.cli.wording import fold_summary, left_behind_line, rename_lines
 from zcode_toolkit.model.budget import FIDELITY
-from zcode_toolkit.model.conversation import CLIENT_NAMES, DSH, ZCODE, Conversation, Entry
+from zcode_toolkit.model.conversation import CLIENT_NAMES, DSH, ZCODE
 from zcode_toolkit.model.delivery import Options
 from zcode_toolkit.model.report import Report
 from zcode_toolkit.model.request import Request, Safety
@@ -21,12 +22,6 @@ from zcode_toolkit.move.write import APPENDED, CREATED, EXISTS, REPLACED, UNCHAN
 WOULD = {CREATED: "create", REPLACED: "replace", APPENDED: "add to"}
 DID = {CREATED: "Created", REPLACED: "Replaced", APPENDED: "Added to"}
 ROLLBACKS = {DSH: "zcode2dsh", ZCODE: "dsh2zcode"}
-
-
-def fold_summary(source: Conversation, entries: list[Entry], budget: int) -> str:
-    from zcode_toolkit.handoff import brief  # Compiling its patterns takes longer than moving a usual session.
-
-    return brief.fold_summary(source, entries, budget)
 
 
 def request_from(args: Namespace, keep_reasoning: bool, fidelity: str = "full") -> Request:
@@ -91,6 +86,7 @@ def outcome_lines(args: Namespace, outcome: Outcome) -> Iterator[str]:
     if outcome.action == UNCHANGED:
         nothing = "" if outcome.written else " Nothing was written."
         yield f"{outcome.source_id} and {outcome.target_id} are in step.{nothing}"
+        yield from map(left_behind_line, outcome.left_behind)
         yield from rename_lines(outcome)
         yield from (f"Note: {warning}" for warning in outcome.report.warnings)
         return
@@ -100,23 +96,6 @@ def outcome_lines(args: Namespace, outcome: Outcome) -> Iterator[str]:
     yield from map(left_behind_line, outcome.left_behind)
     yield from rename_lines(outcome)
     yield from closing_lines(args, outcome)
-
-
-def rename_lines(outcome: Outcome) -> Iterator[str]:
-    for rename in outcome.renamed:
-        verb = "Renamed" if outcome.written else "Would rename"
-        yield f'{verb} "{rename["from"]}" to "{rename["to"]}" in {CLIENT_NAMES[rename["client"]]}.'
-
-
-def left_behind_line(session: Json) -> str:
-    where = f"Left behind in {CLIENT_NAMES[session['client']]}: {session['id']}"
-    if "error" in session:
-        return f"{where}, which cannot be read. {session['error']}"
-    return (
-        f"{where}. Only it holds: {'; '.join(session['only'])}"
-        if session["only"]
-        else f"{where}. It holds nothing more."
-    )
 
 
 def written_lines(outcome: Outcome) -> Iterator[str]:
@@ -135,6 +114,7 @@ def closing_lines(args: Namespace, outcome: Outcome) -> Iterator[str]:
         yield f"Files:      {outcome.out_dir} (read preview.txt)"
     if not outcome.written:
         yield f"This was a preview: {CLIENT_NAMES[outcome.client]}'s store is untouched. Add --commit to write it."
+        yield f"Afterwards you would {outcome.next_step}."
         return
     if outcome.backup:
         yield f"Backup:     {outcome.backup}"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import json
+import os
 import shutil
 import tempfile
 from argparse import Namespace
@@ -103,10 +104,10 @@ def _suggestions(folder: Path) -> Iterator[str]:
     yield from ("", f"Sample stores are in {folder}. Try:")
     for words in (
         ["zcode2dsh", "list"],
-        ["sync", ZCODE_SAMPLE],
-        ["sync", ZCODE_SAMPLE, "--commit"],
+        ["switch", "rounding"],
+        ["switch", "blog"],
         ["dsh2zcode", "list"],
-        ["dsh2zcode", "convert", DSH_SAMPLE, "--commit"],
+        ["undo"],
         ["handoff", ZCODE_SAMPLE, "--to", "dsh"],
         ["dsh", "scan"],
     ):
@@ -119,9 +120,12 @@ def selftest(args: Namespace) -> int:
     if keep and keep.exists() and (not keep.is_dir() or any(keep.iterdir())):
         raise ToolError(f"{keep} is not an empty folder. Give --keep a new one, or delete this one first.")
     scratch = tempfile.mkdtemp(prefix="zcode-tool-")
+    journal = os.environ.get("ZCODE_TOOL_HOME", "")
+    os.environ["ZCODE_TOOL_HOME"] = scratch
     try:
         checks = list(_checks(sample_stores.build(Path(scratch)), args.asar))
     finally:
+        os.environ["ZCODE_TOOL_HOME"] = journal
         shutil.rmtree(long_path(scratch), ignore_errors=True)
     hints = list(_suggestions(keep)) if keep else []
     show(args, {"ok": True, "checks": checks, "samples": args.keep}, [*checks, *hints, "all checks passed"])

@@ -8,65 +8,33 @@ from pathlib import Path
 from zcode_toolkit.base.errors import ToolError
 from zcode_toolkit.base.jsonio import Json
 from zcode_toolkit.base.text import age, counted
-from zcode_toolkit.cli.outcomes import left_behind_line, rename_lines, tell_pruned, written_lines
+from zcode_toolkit.cli.outcomes import tell_pruned, written_lines
 from zcode_toolkit.cli.output import command, show, table
 from zcode_toolkit.cli.sync import choices_from
+from zcode_toolkit.cli.wording import headline, remarks
 from zcode_toolkit.model.compare import AHEAD, BEHIND, DIVERGED, NOT_MOVED
 from zcode_toolkit.model.conversation import CLIENT_NAMES, one_line
 from zcode_toolkit.move import switch as move_switch
 from zcode_toolkit.move.project import Recent, last_in_project, project, surrounding_session
 from zcode_toolkit.move.standing import status
 from zcode_toolkit.move.stores import Stores
-from zcode_toolkit.move.write import CREATED, EXISTS, UNCHANGED, Outcome
+from zcode_toolkit.move.write import Outcome
 
 _MOST_LINES = 6
 _MOST_ROWS = 8
 
 
-def _what_came(outcome: Outcome) -> str:
-    figures = outcome.figures
-    parts = []
-    if taken_back := outcome.report.counts["taken-back"]:
-        parts.append(f"{counted(taken_back, 'rewound message')} taken back")
-    if figures["turns"]:
-        parts.append(counted(figures["turns"], "turn" if outcome.action == CREATED else "new turn"))
-    if figures["subagents"]:
-        parts.append(counted(figures["subagents"], "subagent"))
-    return ", ".join(parts)
-
-
-def headline(outcome: Outcome, dry_run: bool) -> str:
-    title, client = f'"{one_line(outcome.title, 60)}"', CLIENT_NAMES[outcome.client]
-    if outcome.action in (EXISTS, UNCHANGED):
-        line = f"{client} already has all of {title}."
-    else:
-        line = f"{'Would switch' if dry_run else 'Switched'} {title} to {client}: {_what_came(outcome)}."
-    if half := outcome.other_half:
-        verb = "would get" if dry_run else "got"
-        line += f" Both had gone on, so {CLIENT_NAMES[half.client]} {verb} {_what_came(half)} too."
-    return line
-
-
-def remarks(outcome: Outcome) -> list[str]:
-    """What the user should know besides, the most important first."""
-    reports = [outcome.report, *([outcome.other_half.report] if outcome.other_half else [])]
-    lines = [left_behind_line(session) for session in outcome.left_behind]
-    if losses := [loss for report in reports for loss in report.losses()]:
-        lines.append(f"On the way: {', '.join(losses)}.")
-    lines += [warning for report in reports for warning in report.warnings]
-    if not outcome.left_behind:
-        lines += rename_lines(outcome)
-    return lines
-
-
 def _lines(args: Namespace, outcome: Outcome) -> list[str]:
     closing = []
     if args.dry_run:
-        closing.append("This was a dry run: nothing was written.")
+        then = f" Afterwards you would {outcome.next_step}." if outcome.next_step else ""
+        closing.append(f"This was a dry run: nothing was written.{then}")
     else:
         closing.append(f"Next: {outcome.next_step or f'open it in {CLIENT_NAMES[outcome.client]}'}")
         if outcome.written:
-            closing.append(f"Undo: {command(args, 'undo')}")
+            held = [half for half in (outcome, outcome.other_half) if half and half.held_open]
+            wait = "".join(f"quit {CLIENT_NAMES[half.client]}, then " for half in held)
+            closing.append(f"Undo: {wait}{command(args, 'undo')}")
     body = remarks(outcome)
     room = _MOST_LINES - 1 - len(closing)
     if args.verbose:
@@ -82,10 +50,12 @@ def switch(args: Namespace) -> int:
     choices = choices_from(args)
     choices.request.commit = not args.dry_run
     choices.request.to_top = True
+    choices.request.safety.will_reload = True
+    name = " ".join(args.name)
     with Stores(args.db, args.root) as stores:
         stores.require()
-        surrounding = None if args.name else surrounding_session(stores)
-        session = stores.find(args.name) if args.name else surrounding or last_in_project(stores, Path.cwd())
+        surrounding = None if name else surrounding_session(stores)
+        session = stores.find(name) if name else surrounding or last_in_project(stores, Path.cwd())
         outcome = move_switch.switch(stores, session, choices, args.to, leaving=surrounding is not None)
     tell_pruned(choices.request)
     show(args, outcome.to_json(), _lines(args, outcome))

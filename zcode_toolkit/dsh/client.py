@@ -3,29 +3,33 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 import dsh_import
-from dsh_format import Damage, name_version
+from dsh_format import Damage, id_folder, name_version
 from zcode_toolkit.base.errors import ToolError
-from zcode_toolkit.base.files import shown
+from zcode_toolkit.base.files import Busy, is_locked, one_writer, shown
 from zcode_toolkit.base.jsonio import Json, object_or_empty, text_or, whole
 from zcode_toolkit.dsh import lookup, loose, sidebar
 from zcode_toolkit.dsh import undo as dsh_undo
 from zcode_toolkit.dsh.load import load
+from zcode_toolkit.dsh.mailbox import Mailbox
 from zcode_toolkit.dsh.read import log_facts
 from zcode_toolkit.dsh.source import Source, find_source, source_at, stored_source
 from zcode_toolkit.dsh.store import Store, Stored
 from zcode_toolkit.model.client import Applied, Health, Prepared, Session, UndoPlan
 from zcode_toolkit.model.conversation import DSH, Conversation, Tip
 from zcode_toolkit.model.delivery import Delivery, Options
-from zcode_toolkit.model.marks import Batch, now
-from zcode_toolkit.model.names import SAFE_ID, NoSuchPointer, derived_id, matching
+from zcode_toolkit.model.marks import NEW, Batch, digest, now
+from zcode_toolkit.model.names import SAFE_ID, NoSuchPointer, derived_id, ids_in_use, matching
 from zcode_toolkit.model.report import Report
 from zcode_toolkit.model.request import Request, Safety
+
+_TO_REACH_IT = "Quit DSH first; or run `zcode-tool setup dsh --commit` once, and DSH can stay open."
+_LONG_APPEND = 200  # Events. An open tab takes up to 50 ms to draw each.
 
 
 class DshSession:
@@ -42,10 +46,11 @@ class DshSession:
         self.origin = stored.origin
         self.listed = stored.listed
         self.parent = stored.parent
+        self.start_is_damaged = stored.start_is_damaged
 
     @property
     def archived(self) -> bool:
-        return self.id in sidebar.archived_ids(self.client.store)
+        return self.id in self.client.shelves.archived
 
     @property
     def title(self) -> str:
@@ -67,6 +72,7 @@ class DshFile:
     rewound = False
     listed = True
     archived = False
+    start_is_damaged = False
     parent = ""
     origin = None
 
@@ -136,6 +142,8 @@ class DshClient:
     def __init__(self, root: str | None) -> None:
         self._root = root
         self.store = Store(root)
+        self.mailbox = Mailbox(self.store)
+        self._known: dict[Path, DshSession] = {}
 
     def __str__(self) -> str:
         return str(self.store)
@@ -143,7 +151,7 @@ class DshClient:
     @cached_property
     def _sessions(self) -> dict[Path, DshSession]:
         """By the log's path, since a damaged store may hold one id twice."""
-        return {stored.path: DshSession(self, stored) for stored in self.store.all}
+        return {stored.path: self._session(stored) for stored in self.store.all}
 
     def session_of(self, source: Source) -> Session:
         if source.path in self._sessions:
@@ -152,7 +160,17 @@ class DshClient:
 
     def refresh(self) -> None:
         self.store = Store(self._root)
-        vars(self).pop("_sessions", None)
+        self._known = {}
+        for name in ("_sessions", "_folders", "shelves"):
+            vars(self).pop(name, None)
+
+    @cached_property
+    def shelves(self) -> sidebar.Shelves:
+        return sidebar.shelves(self.store)
+
+    @cached_property
+    def _is_running(self) -> bool:
+        return sidebar.dsh_is_running()
 
     def require(self) -> None:
         """A write makes whatever folders it needs."""
@@ -182,6 +200,27 @@ class DshClient:
         """The name may also be the path of a session folder, a log or an export."""
         return self.session_of(find_source(name, self.store))
 
+    def with_id(self, session_id: str) -> Session | None:
+        return next(iter(self._in_folders([id_folder(session_id)])), None)
+
+    def likely_twins(self, source_id: str, digests: set[str]) -> Sequence[Session]:
+        copies = ids_in_use("session-", f"{NEW} {source_id}", self._folders.__contains__)
+        named = [name for name in self._folders if digest(name) in digests] if digests else []
+        return self._in_folders(dict.fromkeys([*copies, *named]))
+
+    @cached_property
+    def _folders(self) -> dict[str, str]:
+        return self.store.folders_by_name()
+
+    def _in_folders(self, names: Iterable[str]) -> Sequence[Session]:
+        found = [self.store.in_folder(Path(self._folders[name])) for name in names if name in self._folders]
+        return [self._session(stored) for stored in found if stored]
+
+    def _session(self, stored: Stored) -> DshSession:
+        if stored.path not in self._known:
+            self._known[stored.path] = DshSession(self, stored)
+        return self._known[stored.path]
+
     def find_file(self, name: str) -> Session | None:
         source = source_at(name)
         return self.session_of(source) if source else None
@@ -199,7 +238,7 @@ class DshClient:
         return found
 
     def tip(self, session: Session) -> Tip | None:
-        return lookup.stored_tip(stored_of(session))
+        return None if self.mailbox.is_in_doubt(session.id) else lookup.stored_tip(stored_of(session))
 
     def last_batch(self, session: Session, since: int = 0) -> Batch | None:
         return lookup.last_batch(stored_of(session), since)
@@ -241,9 +280,31 @@ class DshClient:
     def check_out_dir(self, folder: Path) -> None:
         loose.check_folder(self.store, folder)
 
-    def check_writable(self, session: Session, safety: Safety) -> None:
+    def _is_out_of_reach(self, stored: Stored) -> bool:
+        """One click on a session locks it until DSH exits. Only the plugin can add to it then."""
+        return is_locked(stored.lock_path) and not self.mailbox.is_attended()
+
+    def _refuse_if_out_of_reach(self, stored: Stored) -> None:
+        if self._is_out_of_reach(stored):
+            raise Busy(f"DSH has the session {stored.id} open, so nothing was written. {_TO_REACH_IT}")
+
+    def check_writable(self, session: Session, safety: Safety, undoing: bool = False) -> None:
         for member in (session, *self.children(session)):
-            dsh_import.refuse_if_open(stored_of(member))
+            if undoing:
+                dsh_import.refuse_if_open(stored_of(member))
+            else:
+                self._refuse_if_out_of_reach(stored_of(member))
+
+    def _next_step(self, delivery: Delivery, listing: str = "") -> str:
+        """Only what is really needed, from how DSH is running now."""
+        attended = self.mailbox.is_attended()
+        if not attended and not self._is_running:
+            return f"start DSH, and open it {listing}".rstrip()
+        if delivery.existing:
+            return "go on in DSH" if attended else "reload DSH's page, and open it"
+        if attended and "Ungrouped" not in listing:
+            return f"open it in DSH{', ' if listing else ''}{listing}"
+        return 'reload DSH\'s page, and look for "Untitled" under Ungrouped; opening it shows its title'
 
     def prepare(self, delivery: Delivery, request: Request, report: Report) -> Prepared:
         store = self.store
@@ -263,23 +324,54 @@ class DshClient:
         backup = None
         if not delivery.existing and writes[-1].replaces:
             backup = shown(dsh_import.backup_path(path, delivery.batch.stamp))
-        return _Prepared(delivery, request, report, shown(path), backup, store, writes)
+        prepared = _Prepared(delivery, request, report, shown(path), backup, store, writes)
+        prepared.next_step = self._next_step(delivery)
+        if delivery.existing and not request.commit and self._is_out_of_reach(store.by_id[delivery.target_id]):
+            report.warn(f"DSH has this session open, so --commit would be refused. {_TO_REACH_IT}")
+        return prepared
 
     def apply(self, prepared: Prepared) -> Applied:
         assert isinstance(prepared, _Prepared)
-        delivery = prepared.delivery
-        registry = dsh_import.apply(self.store, prepared.writes, delivery.batch.stamp)
+        delivery, writes = prepared.delivery, prepared.writes
+        for write in writes:
+            if write.kept:
+                self._refuse_if_out_of_reach(self.store.by_id[write.built.header["id"]])
+        registry = dsh_import.apply(self.store, writes, delivery.batch.stamp)
         if delivery.existing:
-            return Applied(next_step="open it in DSH")
-        listing = "under Ungrouped" if registry.obstacle else f"under {os.path.basename(delivery.cwd) or delivery.cwd}"
-        start = "reload DSH's page" if sidebar.dsh_is_running() else "start DSH"
-        return Applied(prepared.backup, listing, f"{start}, and open it {listing}")
+            sent = sum(write.built.last_seq for write in writes[-1:]) - log_facts(delivery.existing).events
+            held_open = any(write.through_plugin for write in writes)
+            slow = held_open and sent > _LONG_APPEND
+            return Applied(None, "", "reload DSH's page, and go on" if slow else prepared.next_step, held_open)
+        opened = not prepared.request.in_bulk
+        filed = self.mailbox.list_session(delivery.target_id, delivery.cwd, opened)
+        listing = f"under {os.path.basename(delivery.cwd) or delivery.cwd}"
+        if not filed and (registry.obstacle or self._is_running):
+            listing = "under Ungrouped"
+        return Applied(prepared.backup, listing, self._next_step(delivery, listing), filed and opened)
 
     def rename(self, session: Session, title: str, time: int, safety: Safety) -> None:
+        self._refuse_if_out_of_reach(stored_of(session))
         dsh_import.apply(self.store, [dsh_import.prepare_title(stored_of(session), title, time)], now())
 
     def finish_write(self, session: Session, safety: Safety) -> None:
-        dsh_import.finish_listing(self.store, stored_of(session), now())
+        stored = stored_of(session)
+        if self.mailbox.is_in_doubt(session.id):
+            self.mailbox.settle(session.id)
+        if not is_locked(stored.lock_path):
+            dsh_import.finish_listing(self.store, stored, now())
+        filed = self.shelves.filed
+        if filed is not None and session.origin and session.listed and session.id not in filed:
+            self._file(session)
+
+    def _file(self, session: Session) -> None:
+        """Take a twin out of Ungrouped, where it was left because DSH was running."""
+        if not os.path.isdir(session.cwd) or self.mailbox.list_session(session.id, session.cwd, opened=False):
+            return
+        if not self._is_running:
+            with one_writer(self.store.home):
+                registry = sidebar.Registry(self.store, now())
+                registry.add(session.id, session.cwd)
+                registry.save()
 
     def finish_undo(self, name: str | None, dry_run: bool) -> Sequence[str]:
         left = dsh_undo.interrupted(self.store)

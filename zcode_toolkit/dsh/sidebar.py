@@ -6,6 +6,7 @@ import os
 import time
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from dsh_format import VERSION, Log
 from zcode_toolkit.base import processes as host_processes
@@ -68,11 +69,22 @@ def dsh_is_running() -> bool:
         return True
 
 
-def archived_ids(store: Store) -> set[str]:
+class Shelves(NamedTuple):
+    """Where the registry has each session."""
+
+    filed: set[str] | None  # Under some workspace. None if DSH has yet to group sessions for the first time.
+    archived: set[str]
+
+
+def shelves(store: Store) -> Shelves:
+    found = Shelves(None, set())
     with suppress(OSError, ToolError, *MISSHAPEN):
         registry = loads((store.home / "storages" / "workspace.json").read_text("utf-8"))
-        return set(registry["global"]["archivedSessionIds"])
-    return set()
+        found = Shelves(None, set(registry["global"].get("archivedSessionIds", ())))
+        if registry["global"]["initialized"]:
+            spaces = registry["tables"]["workspaces"].values()
+            found = found._replace(filed={name for space in spaces for name in space["sessionIds"]})
+    return found
 
 
 def _is_consistent(registry: Json) -> bool:
@@ -109,7 +121,7 @@ class Registry:
             data = loads(self._before.decode())
             if _is_consistent(data):
                 self.first_boot = not data["global"]["initialized"]
-                self.obstacle = "DSH is running, and would discard the change" if dsh_is_running() else ""
+                self.obstacle = "DSH is running" if dsh_is_running() else ""
                 if not self.obstacle and not self.first_boot:
                     self._data = data
 

@@ -39,6 +39,7 @@ class Stored:
         self.path = path
         self.header: Json = {}
         self.origin: Batch | None = None  # The write that created it, if we did.
+        self.start_is_damaged = True  # Or it has no message yet.
         with suppress(OSError):
             self._peek()
         self.id = text_or(self.header.get("id"), path.parent.name)
@@ -52,6 +53,7 @@ class Stored:
             with suppress(*MISSHAPEN):
                 if row["type"] in ROLES:
                     self.origin = own_batch(message_of(row)["id"], self.header["id"])
+                    self.start_is_damaged = False
                     return
 
     @property
@@ -124,6 +126,20 @@ class Store:
             for folder in _subfolders(project):
                 with suppress(FileNotFoundError, PermissionError):
                     yield folder, os.listdir(folder)
+
+    def folders_by_name(self) -> dict[str, str]:
+        """The path of each session folder. Cheaper than `all`, which reads the start of every log."""
+        found: dict[str, str] = {}
+        for project in _subfolders(self.sessions):
+            with suppress(OSError), os.scandir(project) as entries:
+                found.update((entry.name, entry.path) for entry in entries)
+        return found
+
+    def in_folder(self, folder: Path) -> Stored | None:
+        with suppress(OSError):
+            if name := newest_log(os.listdir(folder)):
+                return Stored(self, folder / name)
+        return None
 
     @cached_property
     def all(self) -> list[Stored]:

@@ -28,6 +28,7 @@ from zcode_toolkit.model.names import NotFound, find_session
 # The log as it was, while it is being removed or cut. DSH ignores the name. It is deleted last, so that the rerun of a
 # rollback that was killed finishes that rollback, and does not go on to undo the write before it.
 _LEAVING = "undo.zcode-tool"
+_MOMENT = 500  # Milliseconds.
 _OPENER = re.compile(rb'\{"type":"(turn/start|step/start|compaction/start|compaction/summary)"')
 _ATTACHMENT_ID = re.compile(rb"sha256:[0-9a-f]{64}")
 
@@ -146,10 +147,12 @@ def _continued(session: Stored, batch: Batch) -> bool:
         return True  # The user has queued a prompt.
     # A new title is no reason to keep a whole session. But cutting off a sync would take it from one that stays.
     settings = ("goal", "title") if batch.action == APPEND else ("goal",)
-    if any(conversation.state_times.get(name, 0) > batch.stamp for name in settings):
+    ours = [entry for entry in conversation.entries if entry.mark and entry.mark.batch == batch]
+    # What goes in through the plugin gets the time at which DSH added it, a moment after our stamp.
+    written = max([batch.stamp, *(entry.time + _MOMENT for entry in ours)])
+    if any(conversation.state_times.get(name, 0) > written for name in settings):
         return True
-    ours = [entry.ref for entry in conversation.entries if entry.mark and entry.mark.batch == batch]
-    end = max([*ours, log_facts(conversation).last_take_back])
+    end = max([*(entry.ref for entry in ours), log_facts(conversation).last_take_back])
     return any(entry.ref > end and not entry.mark and is_news(entry) for entry in conversation.entries)
 
 

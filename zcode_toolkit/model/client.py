@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
@@ -17,6 +17,10 @@ from zcode_toolkit.model.request import Request, Safety
 
 class CannotAppend(ToolError):
     """A twin cannot take what is new, now or later. A fresh twin can."""
+
+
+class Stale(ToolError):
+    """The running client logged something after the session was read. Reading it again is all it takes."""
 
 
 class Session(Protocol):
@@ -61,6 +65,10 @@ class Session(Protocol):
         """The write that created it, if we did."""
 
     @property
+    def start_is_damaged(self) -> bool:
+        """Then `origin` is None even if we made it."""
+
+    @property
     def rewound(self) -> bool:
         """Whether it has a dead branch. Its tip then says less about what its twin lacks."""
 
@@ -74,6 +82,7 @@ class Prepared:
     report: Report
     path: str  # The file that will hold the session.
     backup: str | None  # Where the session that it replaces will be kept, if it replaces one.
+    next_step: str = field(default="", init=False)  # What the user will have to do to go on there.
 
     def leave_files(self, folder: Path) -> None:
         """Put into `folder` whatever would be written, if that can stand outside a store."""
@@ -83,6 +92,7 @@ class Applied(NamedTuple):
     backup: str | None = None
     listing: str = ""  # Where the client's sidebar shows it.
     next_step: str = ""  # What the user must do to go on there.
+    held_open: bool = False  # The running client has the session, so an undo must wait until it lets go.
 
 
 @dataclass
@@ -127,6 +137,12 @@ class Client(Protocol):
     def find(self, name: str) -> Session:
         """Raises `NotFound`."""
 
+    def with_id(self, session_id: str) -> Session | None:
+        """Without looking at any other session."""
+
+    def likely_twins(self, source_id: str, digests: set[str]) -> Sequence[Session]:
+        """The same for the copies of a session, unless one was given an id by hand, and for ids with these digests."""
+
     def find_file(self, name: str) -> Session | None:
         """The session at this path, if the client keeps sessions in files of their own and there is one."""
 
@@ -152,8 +168,8 @@ class Client(Protocol):
     def check_out_dir(self, folder: Path) -> None:
         """Raise if loose files there would harm this client."""
 
-    def check_writable(self, session: Session, safety: Safety) -> None:
-        """Raise if the running client would stop a write into this session."""
+    def check_writable(self, session: Session, safety: Safety, undoing: bool = False) -> None:
+        """Raise if the running client would stop an append to this session, or an undo."""
 
     def prepare(self, delivery: Delivery, request: Request, report: Report) -> Prepared:
         """Writes nothing."""

@@ -25,7 +25,7 @@ from zcode_toolkit.model.conversation import (
     progress,
     steps,
 )
-from zcode_toolkit.model.marks import FIRST_HALF, LOCAL, Mark, StepProgress, digest
+from zcode_toolkit.model.marks import LOCAL, MERGED, Mark, StepProgress, digest
 
 IN_STEP, AHEAD, BEHIND, DIVERGED = "in step", "ahead", "behind", "diverged"
 NOT_MOVED, UNKNOWN = "not moved", "unknown"
@@ -52,9 +52,10 @@ class Side:
         return bool(self.late) or any(map(is_work, self.fresh))
 
     @property
-    def latest(self) -> int:
-        """The time of its newest news."""
-        return max((entry.time for entry in self.late + self.fresh if is_news(entry)), default=0)
+    def latest(self) -> tuple[bool, int]:
+        """How recent its news is. A notice that woke the session unasked ranks below anything that the user did."""
+        news = filter(is_news, self.late + self.fresh)
+        return max(((not is_kind(entry, NOTE), entry.time) for entry in news), default=(False, 0))
 
 
 def recognise_retries(one: Conversation, other: Conversation) -> None:
@@ -81,8 +82,8 @@ def _awaiting_retry(conversation: Conversation) -> frozenset[str]:
     return frozenset()
 
 
-def _came_by_first_half(entry: Entry, other: Conversation) -> bool:
-    return entry.mark is not None and FIRST_HALF in entry.mark.flags and _copied_from(entry, other)
+def _came_by_merge(entry: Entry, other: Conversation) -> bool:
+    return entry.mark is not None and MERGED in entry.mark.flags and _copied_from(entry, other)
 
 
 def _stands_for(entry: Entry) -> str:
@@ -109,12 +110,12 @@ def _is_stranded(mark: Mark, other: Conversation) -> bool:
 def side(one: Conversation, other: Conversation) -> Side:
     """Entries before the last one that both have were left out on purpose, and are not news.
 
-    What came by the first half of a merge does not count as that last one. If `one` went on with A and then took in
-    the twin's B, both have B, but A is still to be carried.
+    What came by a merge does not count as that last one. If `one` went on with A and then took in the twin's B, both
+    have B, but A may still be to be carried: the merge was killed, or its other half was undone.
     """
     theirs = {entry.key for entry in other.entries}
     shared = [entry for entry in one.entries if entry.key in theirs]
-    synced = max((entry.ref for entry in shared if not _came_by_first_half(entry, other)), default=-1)
+    synced = max((entry.ref for entry in shared if not _came_by_merge(entry, other)), default=-1)
     found = Side(synced, [], _late_entries(one, other), [])
     awaiting_retry = _awaiting_retry(other)
     for entry in one.entries:
@@ -128,8 +129,10 @@ def side(one: Conversation, other: Conversation) -> Side:
                 found.orphans.append(entry)
         elif entry.ref >= synced:  # Not just above it: one ZCode message can hold several steps.
             found.fresh.append(entry)
-    merged_at = max((entry.ref for entry in one.entries if _came_by_first_half(entry, other)), default=-1)
-    found.half_merged = any(entry.ref < merged_at for entry in found.fresh if is_news(entry))
+    merged_at = max((entry.ref for entry in one.entries if _came_by_merge(entry, other)), default=-1)
+    found.half_merged = any(entry.ref < merged_at for entry in found.fresh if is_work(entry))
+    if not found.half_merged:  # A turn with no reply that the merge went past.
+        found.fresh = [entry for entry in found.fresh if entry.ref > merged_at]
     return found
 
 
@@ -168,6 +171,7 @@ def _late(step: Step, carried: StepProgress) -> list[Entry]:
     now = progress(step)
     if blocks := _later_blocks(step, carried):
         found.append(replace(step, key=digest(now), blocks=blocks, usage=None))
+        found[-1].failure = step.failure
     for entry in found:
         entry.live = step.live
         entry.local = True

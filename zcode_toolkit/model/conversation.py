@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, Union
 
 from zcode_toolkit.base.jsonio import Json
-from zcode_toolkit.model.marks import FIRST_HALF, Batch, Mark, StepProgress, digest
+from zcode_toolkit.model.marks import MERGED, Batch, Mark, StepProgress, digest
 
 ZCODE, DSH = "zcode", "dsh"
 CLIENT_NAMES = {ZCODE: "ZCode", DSH: "DSH"}
@@ -82,7 +82,8 @@ class Entry:
     mark: Mark | None = None  # Set if we wrote it.
     local: bool = False  # Made by the move in hand; the source has no such entry.
     amends: str = ""  # The progress of the unfinished step that it completes.
-    failure: str = ""  # The client's own words, if the turn then stopped on an error such as a spent quota.
+    # The client's own words, if the turn then stopped on an error such as a spent quota.
+    failure: str = field(default="", init=False)
 
 
 class Retry(NamedTuple):
@@ -251,7 +252,8 @@ class Tip(NamedTuple):
     copied_from: str  # Digest of the session that this end was copied from; empty if it grew here.
     time: int = 0
     is_work: bool = True  # False for a prompt or a note that nothing answers.
-    first_half: bool = False  # It came by the first half of a merge, so the twin may still lack what precedes it.
+    merged: bool = False  # It came by a merge, so the twin may still lack what precedes it.
+    is_note: bool = False
 
 
 def tip(entries: Iterable[Entry]) -> Tip | None:
@@ -259,11 +261,14 @@ def tip(entries: Iterable[Entry]) -> Tip | None:
     last = next(filter(is_news, reversed(as_stored)), None)
     if last is None:
         return None
+    is_note = is_kind(last, NOTE)
     if last.mark:
         batch = last.mark.batch
-        return Tip(batch.through, batch.source, last.time, is_work(last), FIRST_HALF in last.mark.flags)
+        return Tip(batch.through, batch.source, last.time, is_work(last), MERGED in last.mark.flags, is_note)
     # A step's tip changes as it goes on, so a result that arrives after a sync still shows as news.
-    return Tip(digest(progress(last) if isinstance(last, Step) else last.key), "", last.time, is_work(last))
+    return Tip(
+        digest(progress(last) if isinstance(last, Step) else last.key), "", last.time, is_work(last), is_note=is_note
+    )
 
 
 def settle(history: list[Entry], live: list[Entry]) -> list[Entry]:

@@ -8,7 +8,7 @@ from functools import cached_property
 
 from zcode_toolkit.model import marks
 from zcode_toolkit.model.budget import fit, fit_added, tokens
-from zcode_toolkit.model.compare import can_take_back, lone_children, paired_children, side
+from zcode_toolkit.model.compare import Side, can_take_back, lone_children, paired_children, side
 from zcode_toolkit.model.conversation import (
     CLIENT_NAMES,
     NOTE,
@@ -60,7 +60,6 @@ class Delivery:
     keep_usage: bool = False
     first_prompt: str = ""  # To leave queued, so that the target starts work when resumed.
     merges: bool = False  # The new entries happened while the target went on too.
-    first_half: bool = False  # Of a merge: the source does not yet have the target's own new turns.
     taken_back: list[Entry] = field(default_factory=list)  # Of `existing`: those that the source has rewound.
     shown_as_of: int = 0  # The time by which a sidebar should sort it, if not that of its last message.
 
@@ -112,8 +111,6 @@ class Delivery:
             flags += marks.REMINDER
         if self.merges:
             flags += marks.MERGED
-        if self.first_half:
-            flags += marks.FIRST_HALF
         how_far = entry.amends
         if not how_far and isinstance(entry, Step) and entry.unfinished:
             how_far = progress(entry)
@@ -186,13 +183,11 @@ class Planner:
             if behind.orphans and can_take_back(existing, source):
                 delivery.taken_back = behind.orphans
                 self.report.count("taken-back", times=len(behind.orphans))
-            delivery.first_half = bool(incoming) and behind.has_work
-            delivery.merges = delivery.first_half or (bool(incoming) and ahead.half_merged)
-            if delivery.first_half:
+            delivery.merges = bool(incoming) and (behind.has_work or ahead.half_merged)
+            if incoming and behind.has_work:
                 delivery.batch = delivery.batch._replace(through=marks.half_merged(delivery.batch.through))
             elif incoming:
-                for entry in filter(is_news, behind.fresh):
-                    self.report.count("unanswered-left", f'"{one_line(entry_text(entry), 60)}"')
+                count_unanswered(behind, self.report)
         going = set(delivery.taken_back)
         held = [entry for entry in existing.entries if entry not in going]
         joiner = Joiner(source, held, self.keeps_front, self.report)
@@ -259,6 +254,12 @@ class Planner:
                 entry.kind = NOTE
             chosen.append(entry)
         return chosen
+
+
+def count_unanswered(found: Side, report: Report) -> None:
+    """For a side that has no work, and whose news therefore stays where it is."""
+    for entry in filter(is_news, found.fresh):
+        report.count("unanswered-left", f'"{one_line(entry_text(entry), 60)}"')
 
 
 def _announce_merge(delivery: Delivery) -> None:

@@ -13,6 +13,7 @@ from zcode_toolkit.base.text import printable
 SAFE_ID = re.compile(r"[A-Za-z0-9_-]{1,120}")  # What both clients accept; DSH's title cache is the strictest.
 LEFT_BEHIND = "(left behind) "  # Begins the title of a session whose conversation goes on in a newer twin.
 _MOST_SHOWN = 20
+_LONGEST_GAP = 32
 _NAMESPACE = uuid.UUID("7f0c2a54-6b1e-4c0e-9d53-5a3c1e8b7d21")
 
 
@@ -77,6 +78,27 @@ def find_session(name: str, sessions: Sequence[S], where: str, advice: str) -> S
 def derived_id(prefix: str, seed: str, taken: Callable[[str], bool] = lambda _: False) -> str:
     """The first free id of a fixed series, so that a preview names the id that `--commit` then uses."""
     attempt = 0
-    while taken(found := f"{prefix}{uuid.uuid5(_NAMESPACE, f'{seed!a}#{attempt}')}"):
+    while taken(found := _in_series(prefix, seed, attempt)):
         attempt += 1
     return found
+
+
+def ids_in_use(prefix: str, seed: str, exists: Callable[[str], bool]) -> list[str]:
+    """Those of the series that `derived_id` draws on. Copies that were undone have left gaps in it."""
+    found = []
+    attempt = last_found = 0
+    while attempt - last_found < _LONGEST_GAP:
+        if exists(name := _in_series(prefix, seed, attempt)):
+            found.append(name)
+            last_found = attempt
+        attempt += 1
+    return found
+
+
+def _in_series(prefix: str, seed: str, attempt: int) -> str:
+    return f"{prefix}{uuid.uuid5(_NAMESPACE, f'{seed!a}#{attempt}')}"
+
+
+def is_derived(session_id: str) -> bool:
+    """Whether it looks like one of ours. The clients' own are random: version 4, where ours are version 5."""
+    return re.search(r"[0-9a-f]{8}-[0-9a-f]{4}-5[0-9a-f]{3}-[0-9a-f]{4}-[0-9a-f]{12}$", session_id) is not None

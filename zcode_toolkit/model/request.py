@@ -24,6 +24,7 @@ class Safety:
     progress: Progress = field(default=lambda label, done, total: None)
     snapshot: Path | None = None
     pruned: list[Path] = field(default_factory=list)
+    will_reload: bool = False  # The user is told to reload the session, so a client may have it loaded.
 
 
 @dataclass
@@ -43,3 +44,4 @@ class Request:
     first_prompt: str = ""
     summarise: Summarise | None = None  # For the turns that a budget folds away. Needed if there is a budget.
     to_top: bool = False  # Put it first in the target's sidebar, as the session that is about to be used.
+    in_bulk: bool = False  # One of many. A running client need not show each at once.

@@ -24,6 +24,6 @@ def run_jobs(jobs: Sequence[Job], request: Request) -> Iterator[tuple[Job, Outco
         gc.collect(1)  # Readers refer to themselves, so each finished session would stay in memory for long.
         out_dir = request.out_dir / id_folder(job.id) if request.out_dir else None
         try:
-            yield job, job.run(replace(request, out_dir=out_dir))
+            yield job, job.run(replace(request, out_dir=out_dir, in_bulk=True))
         except (ToolError, OSError) as error:
             yield job, error

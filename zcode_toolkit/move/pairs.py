@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from zcode_toolkit.model.client import Client, Session
-from zcode_toolkit.model.marks import NEW, digest
+from zcode_toolkit.model.marks import NEW, NO_TIP, Batch, digest, now
+from zcode_toolkit.model.names import is_derived
 
 
 class Pair(NamedTuple):
@@ -34,6 +35,7 @@ class Pairs:
         sessions = [session for client in clients for session in client.list()]
         by_digest = {(session.client.name, digest(session.id)): session for session in sessions}
         copies = [(session.origin, session) for session in sessions if session.origin and session.origin.action == NEW]
+        copies += _damaged_copies(sessions)
         self._newest: dict[Session, Pair] = {}
         self._copies: dict[str, Session] = {}  # The newest copy of each source, by its digest.
         for origin, copy in sorted(copies, key=lambda made: made[0].stamp):
@@ -79,3 +81,17 @@ class Pairs:
     def left_behind(self) -> list[Session]:
         """The listed sessions whose twin has a newer one."""
         return [session for session, pair in self._newest.items() if session.listed and not self.is_current(pair)]
+
+
+def _damaged_copies(sessions: list[Session]) -> list[tuple[Batch, Session]]:
+    """Copies whose first mark cannot be read. They are known by their ids, which we derive from their sources'."""
+    suspects = {session.client for session in sessions if session.start_is_damaged and is_derived(session.id)}
+    found = []
+    for client in suspects:
+        for source in [session for session in sessions if session.client is not client and session.listed]:
+            stamp = now()
+            for copy in reversed(client.likely_twins(source.id, set())):  # Each is older than the next.
+                stamp = copy.origin.stamp if copy.origin else min(stamp - 1, copy.updated)
+                if copy.start_is_damaged:
+                    found.append((Batch(NEW, stamp, digest(copy.id), digest(source.id), NO_TIP), copy))
+    return found

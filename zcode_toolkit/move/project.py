@@ -6,12 +6,12 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
-from zcode_toolkit.base.errors import MAX_CHILD_DEPTH, ToolError
+from zcode_toolkit.base.errors import ToolError
 from zcode_toolkit.base.paths import workspace_key
 from zcode_toolkit.model.client import Session
 from zcode_toolkit.model.names import NotFound
-from zcode_toolkit.move.standing import last_worked_on, worked_at
-from zcode_toolkit.move.stores import Stores
+from zcode_toolkit.move.standing import last_worked_on, worked
+from zcode_toolkit.move.stores import Stores, top_level
 
 
 class Recent(NamedTuple):
@@ -62,23 +62,21 @@ def project(stores: Stores, here: Path) -> Project:
         pair = stores.pairs.of(session)
         if pair is None:
             if _has_conversation(session):
-                found[session] = Recent(session, None, worked_at(session))
+                found[session] = Recent(session, None, worked(session).time)
         elif pair not in found:
             last = last_worked_on(pair.sessions)
-            found[pair] = Recent(last, pair.twin_of(last), worked_at(last))
+            found[pair] = Recent(last, pair.twin_of(last), worked(last).time)
     return Project(folder, sorted(found.values(), key=lambda recent: -recent.time))
 
 
 def surrounding_session(stores: Stores) -> Session | None:
     """The session whose shell this runs in, if any. A subagent's stands for its parent's."""
-    for client in stores.clients:
-        by_id = {session.id: session for session in client.list()}
-        session = by_id.get(os.environ.get(client.session_variable, "").strip())
-        for _ in range(MAX_CHILD_DEPTH):
-            if session and session.parent in by_id:
-                session = by_id[session.parent]
-        if session:
-            return session
+    named = {client: name for client in stores.clients if (name := os.environ.get(client.session_variable, "").strip())}
+    for client, name in named.items():
+        if session := client.with_id(name):
+            return top_level(session)
+    for client, name in named.items():  # Switching some other conversation instead would be worse.
+        raise NotFound(f"{client.session_variable} is {name}, which is not in {client}. Name a session.")
     return None
 
 

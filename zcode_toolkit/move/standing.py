@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import NamedTuple
 
 from zcode_toolkit.base.errors import ToolError
 from zcode_toolkit.model.client import Session
@@ -19,7 +20,7 @@ from zcode_toolkit.model.compare import (
     recognise_retries,
     reversed_standing,
 )
-from zcode_toolkit.model.conversation import Conversation, Tip
+from zcode_toolkit.model.conversation import NOTE, Conversation, Tip, is_kind, tip
 from zcode_toolkit.model.marks import digest, half_merged
 from zcode_toolkit.move.pairs import Pair, Pairs
 from zcode_toolkit.move.stores import Stores
@@ -60,24 +61,26 @@ def read_pair(pair: Pair) -> tuple[Conversation, Conversation]:
     return first, second
 
 
-def worked_at(session: Session) -> int:
-    """When its last message was made. Opening a session or renaming it changes `updated`, and is no work."""
+class Worked(NamedTuple):
+    time: int
+    here: bool  # The message was made in this session, and is no copy.
+
+
+def worked(session: Session) -> Worked:
+    """When the user or the model last spoke. Opening a session, renaming it, or a notice that wakes it, is no work."""
     with suppress(ToolError, OSError):
-        if end := session.client.tip(session):
-            return end.time
-    return session.updated
+        end = session.client.tip(session)
+        if end and end.is_note:
+            entries = session.client.read(session, children=False).entries
+            end = tip(entry for entry in entries if not is_kind(entry, NOTE)) or end
+        if end:
+            return Worked(end.time, not end.copied_from)
+    return Worked(session.updated, False)
 
 
 def last_worked_on(sessions: Sequence[Session]) -> Session:
     """Of twins. Where both end in the same message, that is the one in which it was made."""
-
-    def key(session: Session) -> tuple[int, bool]:
-        with suppress(ToolError, OSError):
-            if end := session.client.tip(session):
-                return end.time, not end.copied_from
-        return session.updated, False
-
-    return max(sessions, key=key)
+    return max(sessions, key=worked)
 
 
 def fullest(stores: Stores, name: str) -> Session:
@@ -117,7 +120,7 @@ def _by_tips(one: Session, other: Session) -> str | None:
     if mine.value == theirs.value:
         return IN_STEP
     copied_from_elsewhere = (mine.copied_from and not received) or (theirs.copied_from and not sent)
-    if mine.first_half or theirs.first_half:  # The other half of that merge may be missing.
+    if mine.merged or theirs.merged:  # The other half of that merge may be missing.
         return None
     if one.rewound or other.rewound or copied_from_elsewhere or (received and sent):
         return None

@@ -6,12 +6,13 @@ import os
 from contextlib import ExitStack, suppress
 from functools import cached_property
 
-from zcode_toolkit.base.errors import ToolError
+from zcode_toolkit.base.errors import MAX_CHILD_DEPTH, ToolError
 from zcode_toolkit.dsh.client import DshClient
 from zcode_toolkit.model.client import Client, Session
 from zcode_toolkit.model.conversation import CLIENT_NAMES, Conversation
 from zcode_toolkit.model.marks import now
 from zcode_toolkit.model.names import NotFound, ambiguous, matching
+from zcode_toolkit.move.journal import Journal
 from zcode_toolkit.move.pairs import Pairs
 from zcode_toolkit.zcode.client import ZCodeClient
 
@@ -29,6 +30,10 @@ class Stores(ExitStack):
     @cached_property
     def pairs(self) -> Pairs:
         return Pairs(self.clients)
+
+    @cached_property
+    def journal(self) -> Journal:
+        return Journal(" ".join(map(str, self.clients)))
 
     def client(self, name: str) -> Client:
         return next(client for client in self.clients if client.name == name)
@@ -97,3 +102,13 @@ class Stores(ExitStack):
             whose = CLIENT_NAMES[named.client.name]
             raise NotFound(f'"{name}" is a {whose} session with no copy in {client}. `sync` makes one.')
         return twin
+
+
+def top_level(session: Session) -> Session:
+    """The session itself, or the one whose subagent it is."""
+    for _ in range(MAX_CHILD_DEPTH):
+        parent = session.client.with_id(session.parent) if session.parent else None
+        if parent is None:
+            break
+        session = parent
+    return session

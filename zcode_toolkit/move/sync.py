@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 from zcode_toolkit.base.errors import ToolError
 from zcode_toolkit.base.jsonio import Json
-from zcode_toolkit.model.client import Client, Session
+from zcode_toolkit.model.client import Client, Session, Stale
 from zcode_toolkit.model.compare import (
     AHEAD,
     BEHIND,
@@ -19,15 +21,18 @@ from zcode_toolkit.model.compare import (
     family_standing,
 )
 from zcode_toolkit.model.conversation import CLIENT_NAMES, Conversation
+from zcode_toolkit.model.report import Report
 from zcode_toolkit.model.request import Request
 from zcode_toolkit.move.pairs import Pair
 from zcode_toolkit.move.parting import Diverged, only_in_family
-from zcode_toolkit.move.standing import read_pair, standing, status
+from zcode_toolkit.move.standing import read_pair, standing, status, worked
 from zcode_toolkit.move.stores import Stores
-from zcode_toolkit.move.titles import follow_rename, mark_left_behind, mark_namesakes
+from zcode_toolkit.move.titles import follow_rename, mark_left_behind
 from zcode_toolkit.move.write import UNCHANGED, Outcome, write
 
 Twins = tuple[Conversation, Conversation]
+T = TypeVar("T")
+_STALE_TRIES = 3
 
 
 @dataclass
@@ -48,6 +53,19 @@ class Choices:
         return replace(self.request, options=replace(options, keep_reasoning=keep))
 
 
+def from_side(twins: Twins, client: str) -> Twins:
+    """This client's twin first."""
+    return twins if twins[0].client == client else (twins[1], twins[0])
+
+
+def again_if_stale(attempt: Callable[[], T]) -> T:
+    """A running client logs bookkeeping whenever it likes. `attempt` reads the sessions anew each time."""
+    for _ in range(_STALE_TRIES):
+        with suppress(Stale):
+            return attempt()
+    return attempt()
+
+
 def carry(stores: Stores, source: Conversation, choices: Choices, twin: Conversation | None = None) -> Outcome:
     """Without `twin`, this makes a new one."""
     client = stores.other(source.client)
@@ -56,9 +74,12 @@ def carry(stores: Stores, source: Conversation, choices: Choices, twin: Conversa
 
 def carry_back(stores: Stores, pair: Pair, source_client: str, choices: Choices) -> Outcome:
     """The second half of a merge. It is an ordinary append, so any later run can make it too."""
-    first, second = read_pair(pair)
-    source, twin = (first, second) if first.client == source_client else (second, first)
-    return carry(stores, source, choices, twin)
+
+    def attempt() -> Outcome:
+        source, twin = from_side(read_pair(pair), source_client)
+        return carry(stores, source, choices, twin)
+
+    return again_if_stale(attempt)
 
 
 def can_follow(twin: Conversation, source: Conversation) -> bool:
@@ -71,7 +92,7 @@ def can_follow(twin: Conversation, source: Conversation) -> bool:
 def fresh_twin(stores: Stores, pair: Pair, source: Conversation, choices: Choices) -> Outcome:
     """Make a new twin of one side, and leave the other behind."""
     old = pair.twin_of(pair.side(source.client))
-    if not stores.pairs.is_current(pair):  # It was left behind before, or goes on with a newer twin.
+    if not stores.pairs.is_current(pair):  # The source is a former twin, and the other goes on with a newer one.
         return carry(stores, source, choices)
     left_behind = _described(old, source)
     outcome = carry(stores, source, choices)
@@ -115,12 +136,29 @@ def in_step(pair: Pair, request: Request) -> Outcome:
 def finish(stores: Stores, pair: Pair, twins: Twins, request: Request, outcome: Outcome) -> Outcome:
     """What goes with any sync of a pair that stays a pair, once the turns are carried."""
     follow_rename(stores, pair, twins, request, outcome)
-    mark_namesakes(stores, pair, request, outcome)
+    _see_to_former_twins(stores, pair, request, outcome)
     for session in pair.sessions:
+        if request.commit and outcome.action != UNCHANGED and session.client.name != outcome.client:
+            with suppress(ToolError):
+                session.client.finish_write(session, request.safety)
         if session.archived:
             client = CLIENT_NAMES[session.client.name]
             outcome.report.warn(f"It is archived in {client}, so look for it among the archived sessions there.")
     return outcome
+
+
+def _see_to_former_twins(stores: Stores, pair: Pair, request: Request, outcome: Outcome) -> None:
+    """Mark those that still bear the pair's title, and tell of work that was done in one since it was left behind."""
+    for session in stores.pairs.left_behind():
+        if session in pair.sessions or stores.pairs.leading(session) != pair:
+            continue
+        misleads = session.title == pair.side(session.client.name).title
+        if misleads or worked(session).time > pair.stamp:
+            outcome.left_behind += unsynced_left_behind(stores, [session])
+        if misleads:
+            quiet = replace(outcome, report=Report())  # Why it cannot be marked was said when it was left behind.
+            mark_left_behind(stores, session, request, quiet)
+            outcome.written = quiet.written
 
 
 def _merge(stores: Stores, pair: Pair, twins: Twins, choices: Choices) -> Outcome:
@@ -170,7 +208,7 @@ def sync_if_needed(stores: Stores, pair: Pair, choices: Choices) -> Outcome:
     """For many pairs, most of which are idle. Those are told by their tips and titles."""
     if pair.first.title == pair.second.title and standing(stores.pairs, pair) == IN_STEP:
         return in_step(pair, choices.request)
-    return sync_pair(stores, pair, choices)
+    return again_if_stale(lambda: sync_pair(stores, pair, choices))
 
 
 def require_in_store(session: Session) -> None:
@@ -183,7 +221,7 @@ def require_in_store(session: Session) -> None:
 def sync(stores: Stores, session: Session, choices: Choices) -> Outcome:
     require_in_store(session)
     if pair := stores.pairs.of(session):
-        return sync_pair(stores, pair, choices)
+        return again_if_stale(lambda: sync_pair(stores, pair, choices))
     if choices.source and choices.source != session.client.name:
         raise ToolError(f"{session.id} has no twin in {CLIENT_NAMES[choices.source]} to take from. Leave out --from.")
     return carry(stores, stores.read(session), choices)

@@ -2,52 +2,16 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
-from dataclasses import replace
-from pathlib import Path
-from typing import NamedTuple
-
-from zcode_toolkit.base.errors import MISSHAPEN, ToolError
-from zcode_toolkit.base.files import own_folder, publish
-from zcode_toolkit.base.jsonio import dumps, loads, mend_surrogates
+from zcode_toolkit.base.errors import ToolError
+from zcode_toolkit.base.jsonio import mend_surrogates
 from zcode_toolkit.model.client import Session
 from zcode_toolkit.model.conversation import CLIENT_NAMES, Conversation
-from zcode_toolkit.model.marks import digest
 from zcode_toolkit.model.names import LEFT_BEHIND
-from zcode_toolkit.model.report import Report
 from zcode_toolkit.model.request import Request
+from zcode_toolkit.move.journal import Rename
 from zcode_toolkit.move.pairs import Pair
 from zcode_toolkit.move.stores import Stores
 from zcode_toolkit.move.write import Outcome
-
-_MOST_NOTED = 1000
-
-
-class Rename(NamedTuple):
-    """A stored format; see docs/formats.md."""
-
-    stamp: int
-    client: str
-    id: str
-    before: str
-    before_time: int
-    after: str
-
-
-def _notes_path(stores: Stores) -> Path:
-    """A title is no message, so it can carry no mark. What it was is noted outside the stores."""
-    return own_folder() / "renames" / f"{digest(' '.join(map(str, stores.clients)))}.json"
-
-
-def noted_renames(stores: Stores) -> list[Rename]:
-    with suppress(OSError, *MISSHAPEN):
-        return [Rename(**note) for note in loads(_notes_path(stores).read_text("utf-8"))["renames"]]
-    return []
-
-
-def note_renames(stores: Stores, renames: list[Rename]) -> None:
-    notes = [rename._asdict() for rename in renames[-_MOST_NOTED:]]
-    publish(_notes_path(stores), [dumps({"format": 1, "renames": notes}).encode("utf-8", "backslashreplace")])
 
 
 def _rename(stores: Stores, session: Session, rename: Rename, time: int, request: Request, outcome: Outcome) -> bool:
@@ -55,7 +19,7 @@ def _rename(stores: Stores, session: Session, rename: Rename, time: int, request
     if request.commit:
         try:
             session.client.check_writable(session, request.safety)
-            note_renames(stores, [*noted_renames(stores), rename])
+            stores.journal.note_rename(rename)
             session.client.rename(session, rename.after, time, request.safety)
         except (ToolError, OSError) as error:
             outcome.report.warn(
@@ -73,6 +37,8 @@ def follow_rename(
     """The later title wins. One that says "left behind" never does: its pair is back in use."""
     loser, winner = sorted(twins, key=lambda twin: (not twin.title.startswith(LEFT_BEHIND), twin.title_time))
     title, _ = mend_surrogates(winner.title)
+    if winner.origin and winner.title_time == winner.origin.stamp:  # Chosen with --title, for the copy alone.
+        return
     if title == mend_surrogates(loser.title)[0] or not pair.first.listed or not stores.pairs.is_current(pair):
         return
     rename = Rename(stores.stamp, loser.client, loser.id, loser.title, loser.title_time, title)
@@ -90,12 +56,3 @@ def mark_left_behind(stores: Stores, session: Session, request: Request, outcome
         title, time = session.title, 0
     rename = Rename(stores.stamp, session.client.name, session.id, title, time, LEFT_BEHIND + title)
     _rename(stores, session, rename, time, request, outcome)
-
-
-def mark_namesakes(stores: Stores, pair: Pair, request: Request, outcome: Outcome) -> None:
-    """Earlier twins that could not be marked at the time, and that a sidebar still shows under the same title."""
-    for session in stores.pairs.left_behind():
-        if stores.pairs.leading(session) == pair and session.title == pair.side(session.client.name).title:
-            quiet = replace(outcome, report=Report())  # Why it cannot be marked was said when it was left behind.
-            mark_left_behind(stores, session, request, quiet)
-            outcome.written = quiet.written

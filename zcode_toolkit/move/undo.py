@@ -6,14 +6,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from zcode_toolkit.base.errors import MAX_CHILD_DEPTH, Continued, ToolError
+from zcode_toolkit.base.errors import Continued, ToolError
 from zcode_toolkit.model.client import Client, Session, UndoPlan
 from zcode_toolkit.model.compare import recognise_retries
 from zcode_toolkit.model.conversation import CLIENT_NAMES, Conversation, Entry, is_news
 from zcode_toolkit.model.marks import HANDOFF, LOCAL, digest
 from zcode_toolkit.model.request import Safety
-from zcode_toolkit.move.stores import Stores
-from zcode_toolkit.move.titles import Rename, note_renames, noted_renames
+from zcode_toolkit.move.journal import Rename
+from zcode_toolkit.move.stores import Stores, top_level
 
 
 class Undone(NamedTuple):
@@ -62,7 +62,10 @@ def roll_back(stores: Stores, client: Client, name: str, safety: Safety, dry_run
     if not session.in_store:
         raise ToolError(f"That log is not in {client}, so there is nothing to undo in it.")
     plan = _plan(session, safety)
-    copy = None if dry_run else client.undo(plan, safety, _holds_only_copy(stores, session, plan.stamp))
+    if dry_run:
+        return Undone(plan.removes)
+    copy = client.undo(plan, safety, _holds_only_copy(stores, session, plan.stamp))
+    stores.journal.forget(plan.stamp, renames=False)
     return Undone(plan.removes, [copy] if copy else [])
 
 
@@ -75,12 +78,7 @@ def _last_written(stores: Stores, since: int) -> tuple[int, list[Session]]:
         if batch := session.client.last_batch(session, since=newest):
             stamps[session] = batch.stamp
             newest = max(newest, batch.stamp)
-    by_id = {(session.client.name, session.id): session for session in sessions}
-    roots = []
-    for session in [session for session, stamp in stamps.items() if stamp == newest]:
-        for _ in range(MAX_CHILD_DEPTH):
-            session = by_id.get((session.client.name, session.parent), session)
-        roots.append(session)
+    roots = [top_level(session) for session, stamp in stamps.items() if stamp == newest]
     return newest, list(dict.fromkeys(roots))
 
 
@@ -89,14 +87,28 @@ def _still_renamed(stores: Stores, rename: Rename) -> Session | None:
     return next((session for session in sessions if (session.id, session.title) == (rename.id, rename.after)), None)
 
 
+def _refuse_if_last_is_gone(stores: Stores, newest_seen: int, dry_run: bool) -> None:
+    """The user means that write. Undoing the one before it instead would take some other conversation's twin."""
+    last = max(stores.journal.writes, default=None)
+    if last is None or last.stamp <= newest_seen:
+        return
+    if not dry_run:
+        stores.journal.forget(last.stamp)
+    raise ToolError(
+        f"The last command wrote {last.id} in {CLIENT_NAMES[last.client]}. That has been deleted or undone since, or "
+        "cannot be read, so nothing was changed. Run `undo` again for the command before it."
+    )
+
+
 def undo_last(stores: Stores, safety: Safety, dry_run: bool) -> Undone:
     """Everything is checked before anything is changed, so a merge is not undone by half."""
     for client in stores.clients:
         if leftovers := client.finish_undo(None, dry_run):
             return Undone(leftovers)
-    noted = [rename for rename in noted_renames(stores) if _still_renamed(stores, rename)]
+    noted = [rename for rename in stores.journal.renames if _still_renamed(stores, rename)]
     stamp, sessions = _last_written(stores, since=max((rename.stamp for rename in noted), default=0))
     renames = [rename for rename in noted if rename.stamp == stamp]
+    _refuse_if_last_is_gone(stores, stamp, dry_run)
     if not sessions and not renames:
         raise ToolError("There is nothing to undo: zcode-tool has written no session in these stores.")
     plans = {session: _plan(session, safety) for session in sessions}
@@ -107,11 +119,14 @@ def undo_last(stores: Stores, safety: Safety, dry_run: bool) -> Undone:
     ]
     if dry_run:
         return Undone(removed, renamed=renames)
-    for session in [*sessions, *filter(None, (_still_renamed(stores, rename) for rename in renames))]:
+    for session in sessions:
+        session.client.check_writable(session, safety, undoing=True)
+    for session in filter(None, (_still_renamed(stores, rename) for rename in renames)):
         session.client.check_writable(session, safety)
     only_copies = {session for session in sessions if _holds_only_copy(stores, session, stamp)}
     copies = [session.client.undo(plan, safety, session in only_copies) for session, plan in plans.items()]
     _restore_titles(stores, renames, safety)
+    stores.journal.forget(stamp)
     return Undone(removed, list(dict.fromkeys(filter(None, copies))), renames)
 
 
@@ -122,4 +137,3 @@ def _restore_titles(stores: Stores, renames: list[Rename], safety: Safety) -> No
     for rename in renames:
         if session := _still_renamed(stores, rename):
             session.client.rename(session, rename.before, rename.before_time, safety)
-    note_renames(stores, [rename for rename in noted_renames(stores) if rename not in renames])

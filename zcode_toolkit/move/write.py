@@ -14,6 +14,7 @@ from zcode_toolkit.model.conversation import Conversation, Entry, Message, calls
 from zcode_toolkit.model.delivery import Delivery, Planner
 from zcode_toolkit.model.report import Report
 from zcode_toolkit.model.request import Request
+from zcode_toolkit.move.journal import Written
 from zcode_toolkit.move.preview import leave_files
 from zcode_toolkit.move.standing import status
 from zcode_toolkit.move.stores import Stores
@@ -41,6 +42,7 @@ class Outcome:
     backup: str | None = None
     out_dir: str | None = None
     next_step: str = ""
+    held_open: bool = False  # By the running client, which must let go before an undo.
     merged: bool = False  # What it adds happened while the target went on too.
     other_half: Outcome | None = None  # Of a merge: the write into the source.
     renamed: list[Json] = field(default_factory=list)
@@ -103,14 +105,16 @@ def write(
     outcome = _outcome(client, delivery, report)
     prepared = client.prepare(delivery, request, report)
     outcome.path = prepared.path
+    outcome.next_step = prepared.next_step
     if prepared.backup:
         outcome.action = REPLACED
         outcome.backup = prepared.backup
     if request.out_dir:
         outcome.out_dir = leave_files(stores, request.out_dir, client.name, prepared)
     if request.commit and outcome.action != UNCHANGED:
-        outcome.backup, outcome.listing, outcome.next_step = client.apply(prepared)
+        outcome.backup, outcome.listing, outcome.next_step, outcome.held_open = client.apply(prepared)
         outcome.written = True
+        stores.journal.note_write(Written(stores.stamp, client.name, target_id))
     return outcome
 
 

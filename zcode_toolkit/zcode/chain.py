@@ -19,6 +19,7 @@ class Row:
     entries: list[Entry] = field(default_factory=list)
     changes: list[str] = field(default_factory=list)
     failure: str = ""  # ZCode's words for the error that ended this reply.
+    stopped: bool = False  # It ended its turn: in an error, or because the user cancelled it.
 
     @property
     def segment(self) -> Json:

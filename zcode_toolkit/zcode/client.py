@@ -21,10 +21,11 @@ from zcode_toolkit.model.budget import FIDELITY
 from zcode_toolkit.model.client import Applied, Health, Prepared, Session, UndoPlan
 from zcode_toolkit.model.conversation import ZCODE, Conversation, Tip
 from zcode_toolkit.model.delivery import Delivery, Options
-from zcode_toolkit.model.marks import Batch
-from zcode_toolkit.model.names import SAFE_ID, NoSuchPointer, derived_id
+from zcode_toolkit.model.marks import NEW, Batch, digest
+from zcode_toolkit.model.names import SAFE_ID, NoSuchPointer, derived_id, ids_in_use
 from zcode_toolkit.model.report import Report
 from zcode_toolkit.model.request import Request, Safety
+from zcode_toolkit.zcode import presence
 from zcode_toolkit.zcode import undo as zcode_undo
 from zcode_toolkit.zcode.parts import CHILD_PREFIX
 from zcode_toolkit.zcode.selection import Selection, choose, used_selections
@@ -32,6 +33,7 @@ from zcode_toolkit.zcode.selection import Selection, choose, used_selections
 
 class ZCodeSession:
     in_store = True
+    start_is_damaged = False  # Rows are read one by one, so damage further on hides no mark.
 
     def __init__(self, client: ZCodeClient, row: zcode_read.Session) -> None:
         self.client = client
@@ -106,7 +108,7 @@ class ZCodeClient:
     @property
     def keeps_front(self) -> bool:
         """ZCode has honoured `compactLeadingMessageIds` since 3.17.2 at the latest. This table came no earlier."""
-        return bool(columns(self.database.db, "session_runtime_presence"))
+        return bool(columns(self.database.db, presence.TABLE))
 
     def refresh(self) -> None:
         if "database" in vars(self):
@@ -129,6 +131,15 @@ class ZCodeClient:
 
     def find(self, name: str) -> Session:
         return self._sessions[self.database.find(name).id]
+
+    def with_id(self, session_id: str) -> Session | None:
+        return next((session for session in self.list() if session.id == session_id), None)
+
+    def likely_twins(self, source_id: str, digests: set[str]) -> Sequence[Session]:
+        sessions = self.list()
+        ids = {session.id for session in sessions}
+        copies = ids_in_use("sess_", f"{NEW} {source_id}", ids.__contains__)
+        return [session for session in sessions if session.id in copies or (digests and digest(session.id) in digests)]
 
     def find_file(self, name: str) -> Session | None:
         return None
@@ -168,8 +179,21 @@ class ZCodeClient:
     def check_out_dir(self, folder: Path) -> None:
         """ZCode reads no file that its database does not name, so any folder will do."""
 
-    def check_writable(self, session: Session, safety: Safety) -> None:
-        self.store.refuse_if_running(safety.force)
+    def check_writable(self, session: Session, safety: Safety, undoing: bool = False) -> None:
+        refuse = presence.refuse_undo_if_loaded if undoing else presence.refuse_if_in_use
+        self.database.refresh()
+        refuse(self.store, self.database.db, [session.id], safety)
+
+    def _is_loaded(self, session_id: str) -> bool:
+        try:
+            return bool(presence.loaded(self.database.db, [session_id]))
+        except ToolError:  # The running programs cannot be listed.
+            return True
+
+    def _next_step(self, delivery: Delivery) -> str:
+        if delivery.existing and self._is_loaded(delivery.target_id):
+            return "type /reload in that ZCode session, then go on"
+        return f"open it in ZCode, or run: {shell_line(['zcode', '--resume', delivery.target_id])}"
 
     def prepare(self, delivery: Delivery, request: Request, report: Report) -> Prepared:
         options = request.options
@@ -179,7 +203,14 @@ class ZCodeClient:
         counted = not request.commit or request.out_dir is not None
         if counted:
             zcode_migrate.check(self.store, delivery, selection, report)
-        return _Prepared(delivery, request, report, str(self.store), None, selection, counted)
+        prepared = _Prepared(delivery, request, report, str(self.store), None, selection, counted)
+        prepared.next_step = self._next_step(delivery)
+        if delivery.existing and not request.commit:
+            try:
+                presence.refuse_if_in_use(self.store, self.database.db, [delivery.target_id], request.safety)
+            except ToolError as error:
+                report.warn(f"Writing it now would be refused: {error}")
+        return prepared
 
     def apply(self, prepared: Prepared) -> Applied:
         assert isinstance(prepared, _Prepared)
@@ -190,8 +221,9 @@ class ZCodeClient:
         for warning in report.warnings:
             prepared.report.warn(warning)
         snapshot = request.safety.snapshot
-        resume = shell_line(["zcode", "--resume", prepared.delivery.target_id])
-        return Applied(str(snapshot) if snapshot else None, next_step=f"open it in ZCode, or run: {resume}")
+        # Asked again: the desktop reads a session's history a moment before it says that it has it loaded.
+        next_step = self._next_step(prepared.delivery)
+        return Applied(str(snapshot) if snapshot else None, "", next_step, self._is_loaded(prepared.delivery.target_id))
 
     def rename(self, session: Session, title: str, time: int, safety: Safety) -> None:
         self.database.refresh()

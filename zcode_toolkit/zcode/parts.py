@@ -49,7 +49,7 @@ _REMINDERS = (
     "plan_file_reference",
     "goal_completion_verification",
 )
-_STOP_MARKER = "[Request interrupted by user"
+STOP_MARKER = "[Request interrupted by user"
 _SENT_BARE = ("background_task", "subagent_message", *_GOAL_ROUNDS)
 
 
@@ -77,6 +77,9 @@ class RowReader:
                 row.in_tail = False
                 if is_boundary(part):
                     row.boundary = part
+        row.stopped = (
+            bool(data.get("error")) and object_or_empty(data["error"]).get("name") != "StreamRecoveryDiscarded"
+        )
         mark = mark_of(data)
         key = mark.key if mark else digest(message_id)
         time = whole(object_or_empty(data.get("time")).get("created"), created)
@@ -268,7 +271,7 @@ class _Sent(NamedTuple):
 def _synthetic(part: Json, data: Json) -> _Sent | None:
     """Injected text as ZCode sends it. None for runtime context, such as the platform or the list of tools."""
     text = part["text"]
-    if text.startswith(_STOP_MARKER):
+    if text.startswith(STOP_MARKER):
         return _Sent(REMINDER, text)
     metadata = object_or_empty(part.get("metadata"))
     runtime = object_or_empty(metadata.get("runtimeMessage"))

@@ -5,14 +5,16 @@ from __future__ import annotations
 import sqlite3
 from contextlib import suppress
 
-from zcode_common import insert, update
+from zcode_common import columns, insert, update
 from zcode_toolkit.base.errors import MISSHAPEN
 from zcode_toolkit.base.jsonio import Json, dumps, loads, mend_surrogates, whole
 from zcode_toolkit.model.conversation import Entry, entry_text
 from zcode_toolkit.model.names import derived_id
 
 _SEARCHABLE = 200_000  # Characters of conversation in the desktop's search index.
-_ACTIVITY = ("updated_at", "cli_updated_at")  # What an append changes.
+_TIMES = ("updated_at", "cli_updated_at")
+_OUTCOMES = ("task_status", "cli_last_outcome")
+_ADOPTED = 8  # What ZCode puts into `handoff_pending` when it adopts a row.
 
 
 def _searchable_text(entries: list[Entry]) -> str:
@@ -32,8 +34,7 @@ def list_task(index: sqlite3.Connection, session: Json, entries: list[Entry]) ->
     cwd = session["directory"]
     if index.execute("select 1 from tasks where task_id = ?", [name]).fetchone():
         return
-    # The provider is the agent, not the model: any other value is filtered out. The newer `host_id` and `cli_*`
-    # columns stay NULL, which is what makes ZCode adopt the row at its next start.
+    # The provider is the agent, not the model: any other value is filtered out.
     shared = {"title": session["title"], "mode": "build", "provider": "glm"}
     meta = {
         "taskId": name,
@@ -55,7 +56,32 @@ def list_task(index: sqlite3.Connection, session: Json, entries: list[Entry]) ->
         "meta_json": dumps(meta),
         "searchable_text": _searchable_text(entries),
     }
-    insert(index, "tasks", row)
+    insert(index, "tasks", {**row, **_as_adopted(index, session)})
+
+
+def _as_adopted(index: sqlite3.Connection, session: Json) -> Json:
+    """What makes a newer desktop list a row without a restart. If these stay NULL, it fills them in when it starts."""
+    if not columns(index, "hosts") or not index.execute("select 1 from hosts where host_id = 'local'").fetchone():
+        return {}
+    projects = []
+    if columns(index, "project_roots"):
+        query = (
+            "select distinct project_id from projects join project_roots using (project_id) "
+            "where host_id = 'local' and not deleted and root_path = ?"
+        )
+        projects = index.execute(query, [session["directory"]]).fetchall()
+    return {
+        "host_id": "local",
+        "root_path": session["directory"],
+        "project_id": projects[0][0] if len(projects) == 1 else None,
+        "cli_title": session["title"],
+        "cli_title_source": "custom",
+        "cli_created_at": session["time_created"],
+        "cli_updated_at": session["time_updated"],
+        "cli_last_outcome": "completed",
+        "cli_deleted": 0,
+        "handoff_pending": _ADOPTED,
+    }
 
 
 def _task(index: sqlite3.Connection, task_id: str) -> Json:
@@ -65,12 +91,14 @@ def _task(index: sqlite3.Connection, task_id: str) -> Json:
 def activity(index: sqlite3.Connection, task_id: str) -> Json:
     """The columns that `touch` changes, as far as the row has them."""
     task = _task(index, task_id)
-    return {name: task[name] for name in _ACTIVITY if task.get(name) is not None}
+    return {name: task[name] for name in (*_TIMES, *_OUTCOMES) if task.get(name) is not None}
 
 
 def touch(index: sqlite3.Connection, task_id: str, time: int) -> None:
     """Newer desktops sort by `cli_updated_at`. Where that is NULL, ZCode fills it in when it adopts the row."""
-    values = {name: max(whole(old), time) for name, old in activity(index, task_id).items()}
+    before = activity(index, task_id)
+    values: Json = {name: max(whole(before[name]), time) for name in _TIMES if name in before}
+    values.update({name: "completed" for name in _OUTCOMES if name in before})  # Else a quota stop would go on showing.
     update(index, "tasks", values, task_id=task_id)
 
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 import sqlite3
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -20,7 +21,7 @@ from zcode_common import (
     row_json,
     update,
 )
-from zcode_migrate import STATE_TABLES, Writing, history_prefix, writing
+from zcode_migrate import STATE_TABLES, Writing, guarded, history_prefix, locked, note_pending
 from zcode_read import Database, Session, stored_rows
 from zcode_toolkit.base.errors import MISSHAPEN, ToolError
 from zcode_toolkit.base.jsonio import Json, object_or_empty, text_or, whole
@@ -28,6 +29,7 @@ from zcode_toolkit.base.text import counted
 from zcode_toolkit.model.conversation import Conversation, is_news
 from zcode_toolkit.model.marks import APPEND, Batch, own_batch
 from zcode_toolkit.model.request import Safety
+from zcode_toolkit.zcode import presence
 from zcode_toolkit.zcode import snapshot as zcode_snapshot
 from zcode_toolkit.zcode.parts import ours
 
@@ -140,41 +142,60 @@ def _own_artifacts(db: sqlite3.Connection, session_id: str) -> dict[str, str]:
     return cited
 
 
-def _release_artifacts(out: Writing, cited: dict[str, str]) -> None:
-    """Let go of the files that no part cites any more. A fork keeps pointing at those of its source."""
+def _note_unused_artifacts(store: Store, db: sqlite3.Connection, going: dict[str, set[str] | None]) -> None:
+    """Let go of the files that only these messages cite. `going` has their ids by session, or None for all.
+
+    A fork keeps pointing at the files of its source. Finding that out reads every part, so hold no lock meanwhile.
+    """
+
+    def goes(session_id: str, message_id: str) -> bool:
+        messages = going.get(session_id, set())
+        return messages is None or message_id in messages
+
+    cited = {uri: by for name in going for uri, by in _own_artifacts(db, name).items() if goes(name, by)}
     if not cited:
         return
-    for row in out.db.execute("select data from part where instr(data, ?)", [ARTIFACT_SCHEME]):
-        for uri in _URI.findall(str(row[0])):
-            cited.pop(uri, None)
-    artifacts = Artifacts(out.store)
-    out.files_depend_on({path: message for uri, message in cited.items() if (path := artifacts.find(uri))})
+    query = "select session_id, message_id, data from part where instr(data, ?)"
+    for session_id, message_id, data in db.execute(query, [ARTIFACT_SCHEME]):
+        if not goes(session_id, message_id):
+            for uri in _URI.findall(str(data)):
+                cited.pop(uri, None)
+    artifacts = Artifacts(store)
+    note_pending(store, {path: message for uri, message in cited.items() if (path := artifacts.find(uri))})
+
+
+@contextmanager
+def _undoing(
+    store: Store, going: dict[str, set[str] | None], safety: Safety, copy_reason: str | None, index_first: bool = True
+) -> Iterator[Writing]:
+    """With `copy_reason`, a snapshot is kept for good, and so are the files that it cites."""
+    with guarded(store):
+        with store.reading() as db:
+            presence.refuse_undo_if_loaded(store, db, list(going), safety)
+            if copy_reason is None:
+                _note_unused_artifacts(store, db, going)
+        if copy_reason:
+            safety.snapshot = zcode_snapshot.take(store, copy_reason, safety.progress, kept=True)
+        with locked(store, index_first) as out:
+            presence.refuse_undo_if_loaded(store, out.db, list(going), safety)
+            yield out
 
 
 def apply(store: Store, removals: list[Removal], safety: Safety, keep_copy: bool = False) -> None:
-    store.refuse_if_running(safety.force)
-    with writing(store, index_first=True) as out:
-        lossy = keep_copy or any(removal.continued for removal in removals)
-        if lossy:
-            reason = f"before a rollback of {removals[0].session.id}"
-            safety.snapshot = zcode_snapshot.take(store, reason, safety.progress, kept=True)
-        cited: dict[str, str] = {}
+    lossy = keep_copy or any(removal.continued for removal in removals)
+    reason = f"before a rollback of {removals[0].session.id}" if lossy else None
+    going = {removal.session.id: None if removal.whole else set(removal.messages) for removal in removals}
+    with _undoing(store, going, safety, reason) as out:
         for removal in reversed(removals):
             name = removal.session.id
             count = out.db.execute("select count(*) from message where session_id = ?", [name]).fetchone()[0]
             if count != removal.count:
                 raise ToolError(f"{name} changed just now, so nothing was undone. Run this again.")
-            going = set(removal.messages)
-            for uri, message in _own_artifacts(out.db, name).items():
-                if message in going:
-                    cited[uri] = message
             if removal.whole:
                 _clear(out, name)
                 out.db.execute("delete from session where id = ?", [name])
             else:
                 _cut(out, removal)
-        if not lossy:  # The copy that is kept still needs its files.
-            _release_artifacts(out, cited)
 
 
 def _cut(out: Writing, removal: Removal) -> None:
@@ -190,6 +211,8 @@ def _cut(out: Writing, removal: Removal) -> None:
         db.execute("update session set time_updated = ? where id = ?", [before["time_updated"], name])
     if "revert" in columns(db, "session"):  # A later rewind cites rows that are going, and would hide all new ones.
         db.execute("update session set revert = ? where id = ?", [text_or(before.get("revert")) or None, name])
+    if "last_outcome" in before:
+        update(db, "session", {"last_outcome": before["last_outcome"]}, id=name)
     for table in STATE_TABLES:
         if type(before.get(table)) is list and columns(db, table):
             later = f"select 1 from {table} where session_id = ? and time_updated > ?"
@@ -251,18 +274,13 @@ def plan_restore(database: Database, snapshot: Path, name: str) -> Restore:
 
 
 def restore(store: Store, wanted: Restore, safety: Safety) -> None:
-    store.refuse_if_running(safety.force)
+    reason = f"before restoring {wanted.sessions[0]}" if wanted.continued else None
     with (
-        writing(store, index_first=not wanted.in_snapshot) as out,
+        _undoing(store, dict.fromkeys(wanted.sessions), safety, reason, index_first=not wanted.in_snapshot) as out,
         read_only(wanted.snapshot / zcode_snapshot.DB_NAME) as then,
     ):
-        if wanted.continued:
-            reason = f"before restoring {wanted.sessions[0]}"
-            safety.snapshot = zcode_snapshot.take(store, reason, safety.progress, kept=True)
         out.db.execute("pragma defer_foreign_keys = on")
-        cited: dict[str, str] = {}
         for name in wanted.sessions:
-            cited.update(_own_artifacts(out.db, name))
             _clear(out, name)
             out.db.execute("delete from session where id = ?", [name])
             _copy_rows(then, out.db, "session", "id", name)
@@ -273,8 +291,6 @@ def restore(store: Store, wanted: Restore, safety: Safety) -> None:
         if out.index and (wanted.snapshot / zcode_snapshot.INDEX_NAME).is_file():
             with read_only(wanted.snapshot / zcode_snapshot.INDEX_NAME) as index:
                 _copy_rows(index, out.index, "tasks", "task_id", wanted.sessions[0])
-        if not wanted.continued:  # The snapshot just taken still needs its files.
-            _release_artifacts(out, cited)
 
 
 def _copy_rows(source: sqlite3.Connection, target: sqlite3.Connection, table: str, key: str, value: str) -> None:

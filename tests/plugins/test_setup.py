@@ -1,0 +1,97 @@
+"""`setup`: the user's settings files are theirs."""
+
+import json
+import os
+
+import pytest
+from world import tree
+
+FILES = {"dsh": "dsh/cordis.patch.yml", "zcode": "zcode/cli/config.json"}
+OTHER_HOOK = {"hooks": [{"type": "process", "command": "theirs"}]}
+EDITABLE = [
+    ("dsh", None),
+    ("dsh", ""),
+    ("dsh", "[]"),
+    ("dsh", "# mine\n[]\n"),
+    ("dsh", "- id: a\n  config:\n    text: 你好"),
+    ("dsh", "\ufeff---\r\n# mine\r\n- id: a\r\n\r\n  disabled: true\r\n"),
+    ("zcode", None),
+    ("zcode", '{"theme":   "深色"}'),
+    ("zcode", '\ufeff{\r\n\t"hooks": {"enabled": false}\r\n}\r\n'),
+    ("zcode", json.dumps({"hooks": {"enabled": True, "events": {"UserPromptSubmit": [OTHER_HOOK]}}})),
+]
+UNSAFE = [
+    ("dsh", b"key: value\n"),
+    ("dsh", b"[{id: a}]\n"),
+    ("dsh", b"- id: a\n---\n- id: b\n"),
+    ("dsh", "- id: a\n".encode("utf-16")),
+    ("zcode", b'{"a": 1, // remark\n}'),
+    ("zcode", b'{"a": 1, "a": 2}'),
+    ("zcode", b'{"hooks": []}'),
+    ("zcode", json.dumps({"hooks": {"enabled": False, "events": {"Stop": [OTHER_HOOK]}}}).encode()),
+]
+
+
+def files(world):
+    return {name: checksum for name, checksum in tree(world.folder).items() if ".sqlite" not in name}
+
+
+@pytest.mark.parametrize(("client", "text"), EDITABLE)
+def test_it_previews_installs_once_and_removal_leaves_every_byte_as_it_was(world, client, text):
+    path = world.folder / FILES[client]
+    if text is not None:
+        path.write_bytes(text.encode())
+    before = files(world)
+    assert "Would add" in world.run("setup", client).out and files(world) == before
+    (change,) = world.ok("setup", client, "--commit")["changes"]
+    assert b"zcode_toolkit" in path.read_bytes() and (change["backup"] is None) == (text is None)
+    installed = files(world)
+    assert "already installed" in world.run("setup", client, "--commit").out
+    assert "Would remove" in world.run("setup", client, "--remove").out and files(world) == installed
+    world.ok("setup", client, "--remove", "--commit")
+    assert files(world) == before
+    assert "not installed" in world.run("setup", client, "--remove", "--commit").out
+
+
+@pytest.mark.parametrize(("client", "data"), UNSAFE)
+def test_a_file_that_cannot_be_edited_safely_is_refused_with_the_lines_to_add(world, client, data):
+    path = world.folder / FILES[client]
+    path.write_bytes(data)
+    result = world.run("setup", "--commit")
+    assert result.code == 1 and "Add this" in result.err and "zcode_toolkit" in result.err
+    assert path.read_bytes() == data and result.out.startswith("Added")  # The other client's.
+
+
+def test_what_the_user_added_meanwhile_stays(world):
+    patch, config = (world.folder / name for name in FILES.values())
+    world.ok("setup", "--commit")
+    patch.write_text(patch.read_text() + "- id: later\n")
+    config.write_text(json.dumps({**json.loads(config.read_text()), "later": 1}))
+    world.ok("setup", "--remove", "--commit")
+    assert patch.read_text() == "- id: later\n" and json.loads(config.read_text()) == {"later": 1}
+
+
+@pytest.mark.skipif(os.name == "nt", reason="links need a privilege")
+def test_a_link_into_a_folder_of_dotfiles_stays_a_link(world):
+    real, link = world.folder / "dotfile.json", world.folder / FILES["zcode"]
+    real.write_text("{}")
+    real.chmod(0o644)
+    link.symlink_to(real)
+    world.ok("setup", "zcode", "--commit")
+    assert link.is_symlink() and "UserPromptSubmit" in real.read_text() and real.stat().st_mode & 0o777 == 0o644
+
+
+def test_doctor_says_how_each_stands_and_setup_replaces_an_outdated_entry(world):
+    def states():
+        facts = world.ok("doctor")["facts"]
+        return facts["DSH plugin"], facts["ZCode hook"]
+
+    assert all(state.startswith("not installed") for state in states())
+    world.ok("setup", "--commit")
+    assert states() == ("installed, but not answering", "installed, and answering")
+    for name in FILES.values():
+        path = world.folder / name
+        path.write_text(path.read_text().replace("120000", "5"))
+    assert all("another version" in state for state in states())
+    world.ok("setup", "--commit")
+    assert [(world.folder / name).read_text().count("zcode_toolkit") for name in FILES.values()] == [1, 1]

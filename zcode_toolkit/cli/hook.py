@@ -1,0 +1,104 @@
+"""What DSH's plugin and ZCode's hook start: `main` takes DB ROOT ACTION [SESSION], and prints one line of JSON.
+
+Installed settings name this module and these words, so they are a stored format. It always exits with 0.
+"""
+
+from __future__ import annotations
+
+import gc
+import json
+import sys
+from contextlib import suppress
+
+from zcode_toolkit.base.errors import ToolError
+from zcode_toolkit.base.jsonio import Json
+from zcode_toolkit.base.text import printable
+from zcode_toolkit.cli.wording import fold_summary, headline, remarks
+from zcode_toolkit.model.client import CannotAppend, Session
+from zcode_toolkit.model.conversation import DSH, ZCODE
+from zcode_toolkit.model.marks import HANDOFF
+from zcode_toolkit.model.request import Request, Safety
+from zcode_toolkit.move.stores import Stores, top_level
+from zcode_toolkit.move.switch import switch
+from zcode_toolkit.move.sync import Choices
+from zcode_toolkit.move.write import Outcome, write
+from zcode_toolkit.plugins.prompts import take_in
+
+SWITCH_PROMPT = "@dsh"
+
+
+def _choices() -> Choices:
+    return Choices(Request(safety=Safety(will_reload=True), commit=True, summarise=fold_summary, to_top=True))
+
+
+def _told(outcome: Outcome, last: str) -> str:
+    return "\n".join(map(printable, [headline(outcome, dry_run=False), *remarks(outcome), last]))
+
+
+def _switch(stores: Stores, session: Session, to: str) -> str:
+    stores.require()
+    outcome = switch(stores, session, _choices(), to, leaving=True)
+    return _told(outcome, f"Next: {outcome.next_step or 'go on there'}.")
+
+
+def _handoff(stores: Stores, session: Session) -> str:
+    from zcode_toolkit.handoff.brief import DEFAULT_BUDGET  # Slow to import, and not needed before a prompt.
+    from zcode_toolkit.handoff.fresh import successor
+
+    fresh = successor(stores.read(session, children=False), DEFAULT_BUDGET, stores.stamp)
+    outcome = write(stores, session.client, fresh, Request(commit=True, action=HANDOFF, to_top=True))
+    return printable(f'Started "{outcome.title}" from a briefing on this session. Next: {outcome.next_step}.')
+
+
+def _for_dsh(stores: Stores, action: str, session_id: str) -> Json:
+    session = stores.dsh.with_id(session_id)
+    try:
+        if action == "dsh-prompt":
+            if session and session.listed:
+                take_in(stores, session, _choices())
+            return {"ok": True, "text": ""}
+        if session is None:
+            raise ToolError("This session holds no conversation yet.")
+        text = _handoff(stores, session) if action == "dsh-handoff" else _switch(stores, top_level(session), ZCODE)
+        return {"ok": True, "text": text}
+    except (ToolError, OSError) as error:
+        text = str(error)
+        if isinstance(error, CannotAppend):
+            text += " `zcode-tool switch --to dsh` makes a fresh twin."
+        if action == "dsh-prompt":
+            text = f"ZCode's new turns could not be taken in. {text}"
+        return {"ok": False, "text": printable(text, lines=True)}
+
+
+def _for_zcode(stores: Stores, asked: Json) -> Json | None:
+    """Why the prompt is held back, if it is."""
+    session = stores.zcode.with_id(asked["session_id"])
+    if session is None or not session.listed:
+        return None
+    if asked["prompt"].strip() == SWITCH_PROMPT:
+        try:
+            reason = _switch(stores, session, DSH)
+        except ToolError as error:  # The user asked us, and not the model.
+            reason = printable(f"Not switched. {error}", lines=True)
+        return {"continue": False, "reason": reason}
+    outcome = take_in(stores, session, _choices())
+    if outcome is None:
+        return None
+    held = "Your prompt was not sent: type /reload, then send it again."
+    return {"continue": False, "reason": _told(outcome, held)}
+
+
+def main() -> None:
+    gc.disable()  # A session is a great many objects that live as long as the process.
+    db, root, action, *rest = sys.argv[1:]
+    answer: Json | None = None
+    # Whatever goes wrong in here, the user's prompt must get through. The plugin takes silence in the same way.
+    with suppress(Exception), Stores(db, root) as stores:
+        if action == "ping":
+            answer = {"ok": True}
+        elif action == "zcode-prompt":
+            answer = _for_zcode(stores, json.loads(sys.stdin.buffer.read()))
+        else:
+            answer = _for_dsh(stores, action, *rest)
+    if answer:
+        print(json.dumps(answer))

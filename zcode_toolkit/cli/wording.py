@@ -1,0 +1,69 @@
+"""An outcome in a few words, for `switch` and for a client's chat. It runs before prompts, so it imports little."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from zcode_toolkit.base.jsonio import Json
+from zcode_toolkit.base.text import counted
+from zcode_toolkit.model.conversation import CLIENT_NAMES, Conversation, Entry, one_line
+from zcode_toolkit.move.write import CREATED, EXISTS, UNCHANGED, Outcome
+
+
+def fold_summary(source: Conversation, entries: list[Entry], budget: int) -> str:
+    from zcode_toolkit.handoff import brief  # Compiling its patterns takes longer than moving a usual session.
+
+    return brief.fold_summary(source, entries, budget)
+
+
+def rename_lines(outcome: Outcome) -> Iterator[str]:
+    for rename in outcome.renamed:
+        verb = "Renamed" if outcome.written else "Would rename"
+        yield f'{verb} "{rename["from"]}" to "{rename["to"]}" in {CLIENT_NAMES[rename["client"]]}.'
+
+
+def left_behind_line(session: Json) -> str:
+    where = f"Left behind in {CLIENT_NAMES[session['client']]}: {session['id']}"
+    if "error" in session:
+        return f"{where}, which cannot be read. {session['error']}"
+    return (
+        f"{where}. Only it holds: {'; '.join(session['only'])}"
+        if session["only"]
+        else f"{where}. It holds nothing more."
+    )
+
+
+def _what_came(outcome: Outcome) -> str:
+    figures = outcome.figures
+    parts = []
+    if taken_back := outcome.report.counts["taken-back"]:
+        parts.append(f"{counted(taken_back, 'rewound message')} taken back")
+    if figures["turns"]:
+        parts.append(counted(figures["turns"], "turn" if outcome.action == CREATED else "new turn"))
+    if figures["subagents"]:
+        parts.append(counted(figures["subagents"], "subagent"))
+    return ", ".join(parts)
+
+
+def headline(outcome: Outcome, dry_run: bool) -> str:
+    title, client = f'"{one_line(outcome.title, 60)}"', CLIENT_NAMES[outcome.client]
+    if outcome.action in (EXISTS, UNCHANGED):
+        line = f"{client} already has all of {title}."
+    else:
+        line = f"{'Would switch' if dry_run else 'Switched'} {title} to {client}: {_what_came(outcome)}."
+    if half := outcome.other_half:
+        verb = "would get" if dry_run else "got"
+        line += f" Both had gone on, so {CLIENT_NAMES[half.client]} {verb} {_what_came(half)} too."
+    return line
+
+
+def remarks(outcome: Outcome) -> list[str]:
+    """What the user should know besides, the most important first."""
+    reports = [outcome.report, *([outcome.other_half.report] if outcome.other_half else [])]
+    lines = [left_behind_line(session) for session in outcome.left_behind]
+    if losses := [loss for report in reports for loss in report.losses()]:
+        lines.append(f"On the way: {', '.join(losses)}.")
+    lines += [warning for report in reports for warning in report.warnings]
+    if outcome.action != CREATED:  # A fresh twin renames only the one that it leaves behind.
+        lines += rename_lines(outcome)
+    return lines

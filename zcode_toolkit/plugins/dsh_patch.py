@@ -1,0 +1,73 @@
+"""Our row in DSH's `cordis.patch.yml`. A bad file stops DSH from starting, so only a plain list is edited, as text."""
+
+from __future__ import annotations
+
+import json
+import re
+
+from zcode_toolkit.base.jsonio import Json
+from zcode_toolkit.plugins.settings import Unsafe
+
+_OURS = "zcode-tool/plugin-"  # In the row, even after DSH has written the file out anew in its own style.
+_BOM = "\ufeff"
+_EMPTY_LIST = re.compile(r"\[\s*\]\s*(#.*)?")
+
+
+def _is_remark(line: str) -> bool:
+    return line.strip()[:1] in ("", "#")
+
+
+def _blocks(text: str) -> list[str]:
+    """The text, cut before each row of the list and before each remark at the margin."""
+    blocks: list[str] = []
+    for line in re.findall(r"[^\n]*\n|[^\n]+", text):
+        if blocks and (line[0] in " \r\n"):
+            blocks[-1] += line
+        else:
+            blocks.append(line)
+    return blocks
+
+
+def _is_row(block: str) -> bool:
+    return re.match(r"-(\s|$)", block) is not None
+
+
+def _check(blocks: list[str]) -> None:
+    lines = [line for block in blocks for line in block.splitlines() if not _is_remark(line)]
+    if lines and lines[0].rstrip() == "---":
+        lines = lines[1:]
+    if len(lines) == 1 and _EMPTY_LIST.fullmatch(lines[0]):
+        return
+    if (lines and not _is_row(lines[0])) or not all(line[0] == " " or _is_row(line) for line in lines):
+        raise Unsafe('it is not a list with a "- " at the start of each row')
+    for block in blocks:
+        if _is_row(block) and _OURS in block and len(re.findall(r"""\bid["']?\s*:""", block)) != 1:
+            raise Unsafe("our plugin shares its row with something else")
+
+
+class PatchFormat:
+    def __init__(self, row: Json) -> None:
+        self.entry = f"- {json.dumps(row, ensure_ascii=False)}"  # JSON is YAML too.
+
+    def _without(self, text: str) -> list[str]:
+        blocks = _blocks(text.removeprefix(_BOM))
+        _check(blocks)
+        return [block for block in blocks if not (_is_row(block) and _OURS in block)]
+
+    def added(self, text: str) -> str:
+        blocks = self._without(text)
+        if self.entry in text.removeprefix(_BOM).splitlines():
+            return text
+        newline = "\r\n" if "\r\n" in text else "\n"
+        kept = "".join(block for block in blocks if not block.startswith("["))  # No row can follow "[]".
+        if kept and not kept.endswith("\n"):
+            kept += newline
+        return (_BOM if text.startswith(_BOM) else "") + kept + self.entry + newline
+
+    def removed(self, text: str, original: str) -> str:
+        blocks = self._without(text)
+        if len(blocks) == len(_blocks(text.removeprefix(_BOM))):
+            return text
+        if not any(map(_is_row, blocks)):  # A file with no list in it stops DSH too.
+            blocks.append("\n[]\n" if blocks and not blocks[-1].endswith("\n") else "[]\n")
+        return (_BOM if text.startswith(_BOM) else "") + "".join(blocks)

@@ -1,0 +1,152 @@
+"""Installing the plugin and the hook, removing them, and asking whether they work."""
+
+from __future__ import annotations
+
+import shutil
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+from zcode_toolkit.base.errors import ToolError
+from zcode_toolkit.base.files import make_folder, publish, shown
+from zcode_toolkit.model.conversation import DSH, ZCODE
+from zcode_toolkit.model.marks import digest
+from zcode_toolkit.move.stores import Stores
+from zcode_toolkit.plugins.dsh_patch import PatchFormat
+from zcode_toolkit.plugins.settings import SettingsFile
+from zcode_toolkit.plugins.zcode_hooks import HooksFormat
+
+TIMEOUT_MS = 120_000
+# Not a script's path: Python exits with 2 if that has gone, and ZCode takes 2 as an order to block the prompt.
+# Nor `-m`, which would import whatever the user's project has under our modules' names.
+_LAUNCH = "import sys; sys.path[0] = sys.argv.pop(1); from zcode_toolkit.cli.hook import main; main()"
+
+
+class Change(NamedTuple):
+    client: str
+    path: str
+    changes: bool
+    backup: str | None
+
+
+def command(stores: Stores) -> list[str]:
+    """How a client starts us. It names both stores, since a client's environment need not be the user's shell's."""
+    installed_in = Path(__file__).resolve().parents[2]
+    return [sys.executable, "-X", "utf8", "-c", _LAUNCH, str(installed_in), str(stores.zcode), str(stores.dsh)]
+
+
+def _program_answers(stores: Stores) -> bool:
+    with suppress(OSError, subprocess.TimeoutExpired):
+        done = subprocess.run([*command(stores), "ping"], stdin=subprocess.DEVNULL, capture_output=True, timeout=30)
+        return b'"ok"' in done.stdout
+    return False
+
+
+class Addition(Protocol):
+    """What we add to one client."""
+
+    client: str
+    settings: SettingsFile
+
+    def is_wanted(self) -> bool:
+        """Whether that client has been used here."""
+
+    def put_files(self) -> None: ...
+
+    def drop_files(self, keep_current: bool) -> None: ...
+
+    def is_answering(self) -> bool: ...
+
+
+class DshPlugin:
+    client = DSH
+
+    def __init__(self, stores: Stores) -> None:
+        self._home = stores.dsh.store.home
+        self._mailbox = stores.dsh.mailbox
+        self._code = Path(__file__).with_name("dsh_plugin.mjs").read_text("utf-8")
+        config = {"command": command(stores), "mailbox": shown(self._mailbox.folder), "timeoutMs": TIMEOUT_MS}
+        version = digest(f"{self._code}{config}")[:8]  # A running DSH loads a plugin anew only under a new name.
+        self._file = self._mailbox.folder.with_name(f"plugin-{version}.mjs")
+        row = {"id": f"zcode-tool-{version}", "name": f"./zcode-tool/{self._file.name}", "config": config}
+        self.settings = SettingsFile(self._home / "cordis.patch.yml", PatchFormat({"insert": [row]}))
+
+    def is_wanted(self) -> bool:
+        return self._home.is_dir()
+
+    def put_files(self) -> None:
+        make_folder(self._mailbox.folder)
+        publish(self._file, [self._code.encode()])
+
+    def drop_files(self, keep_current: bool) -> None:
+        if not keep_current:
+            shutil.rmtree(self._file.parent, ignore_errors=True)
+        for path in self._file.parent.glob("plugin-*.mjs"):
+            if path != self._file:
+                path.unlink()
+
+    def is_answering(self) -> bool:
+        return self._mailbox.answers()
+
+
+class ZCodeHook:
+    client = ZCODE
+
+    def __init__(self, stores: Stores) -> None:
+        self._stores = stores
+        program, *words = command(stores)
+        hook = {"type": "process", "command": program, "args": [*words, "zcode-prompt"], "timeoutMs": TIMEOUT_MS}
+        self.settings = SettingsFile(stores.zcode.store.config, HooksFormat(hook))
+
+    def is_wanted(self) -> bool:
+        return self._stores.zcode.store.path.is_file()
+
+    def put_files(self) -> None:
+        """The hook is only its entry."""
+
+    def drop_files(self, keep_current: bool) -> None:
+        """The hook is only its entry."""
+
+    def is_answering(self) -> bool:
+        return _program_answers(self._stores)
+
+
+def additions(stores: Stores) -> list[Addition]:
+    return [DshPlugin(stores), ZCodeHook(stores)]
+
+
+def _change(addition: Addition, changes: bool) -> Change:
+    settings = addition.settings
+    return Change(
+        addition.client, shown(settings.path), changes, shown(settings.backup) if settings.backup.exists() else None
+    )
+
+
+def install(addition: Addition, commit: bool) -> Change:
+    if not addition.is_wanted():
+        raise ToolError(f"There is nothing at {shown(addition.settings.path.parent)} yet. Start that client once.")
+    if commit:  # Even if the entry is then refused: the user is told to add it by hand, and it names these files.
+        addition.put_files()
+    changes = addition.settings.add(commit)
+    if commit:
+        addition.drop_files(keep_current=True)
+    return _change(addition, changes)
+
+
+def remove(addition: Addition, commit: bool) -> Change:
+    changes = addition.settings.remove(commit)
+    if commit:
+        addition.drop_files(keep_current=False)
+    return _change(addition, changes)
+
+
+def state(addition: Addition) -> str:
+    """In words, for `doctor`."""
+    again = f"run `zcode-tool setup {addition.client} --commit`"
+    if not addition.settings.has_entry():
+        return f"not installed (optional; {again})"
+    if not addition.settings.is_current():
+        return f"installed, but for another version or place of zcode-tool: {again}"
+    return "installed, and answering" if addition.is_answering() else "installed, but not answering"

@@ -1,0 +1,101 @@
+"""Adding one entry to a user's settings file, and taking it out again so that the file is as it was."""
+
+from __future__ import annotations
+
+import stat
+from pathlib import Path
+from typing import Protocol
+
+from zcode_toolkit.base.errors import ToolError
+from zcode_toolkit.base.files import publish, shown
+
+
+class Unsafe(Exception):
+    """The file is not in a form that can be edited with certainty. The message says why."""
+
+
+class Format(Protocol):
+    """How one kind of file takes our entry. Both methods raise `Unsafe`."""
+
+    entry: str  # As a user would add it by hand.
+
+    def added(self, text: str) -> str:
+        """With today's entry, in place of any earlier one. The same text if it has that already."""
+
+    def removed(self, text: str, original: str) -> str:
+        """The same text if it has no entry of ours. `original` is the file before we first changed it."""
+
+
+class SettingsFile:
+    def __init__(self, path: Path, form: Format) -> None:
+        self.path = path
+        self.backup = path.with_name(f"{path.name}.zcode-tool.bak")
+        self._form = form
+
+    def _text(self, path: Path) -> str | None:
+        """A byte order mark and line ends stay in the text, so that they are written back."""
+        try:
+            return path.read_bytes().decode()
+        except FileNotFoundError:
+            return None
+        except UnicodeError:
+            raise Unsafe("it is not UTF-8") from None
+
+    def _write(self, text: str) -> None:
+        target = self.path.resolve()  # It may be a link into a folder of dotfiles.
+        mode = stat.S_IMODE(target.stat().st_mode) if target.exists() else 0o600
+        publish(target, [text.encode()])
+        target.chmod(mode)
+
+    def _refusal(self, error: Unsafe, what_to_do: str) -> ToolError:
+        return ToolError(f"{shown(self.path)} was left alone, because {error}. {what_to_do}:\n\n{self._form.entry}")
+
+    def has_entry(self) -> bool:
+        try:
+            text = self._text(self.path) or ""
+            return self._form.removed(text, "") != text
+        except Unsafe:  # Then the user may have added it by hand.
+            return b"zcode_toolkit" in self.path.read_bytes()
+
+    def is_current(self) -> bool:
+        try:
+            text = self._text(self.path) or ""
+            return self._form.added(text) == text
+        except Unsafe:
+            return self.has_entry()
+
+    def add(self, commit: bool) -> bool:
+        """Returns whether that changes the file."""
+        try:
+            before = self._text(self.path)
+            after = self._form.added(before or "")
+        except Unsafe as error:
+            raise self._refusal(error, "Add this to it yourself") from None
+        if commit and after != before:
+            if before is None:
+                self.backup.unlink(missing_ok=True)
+            elif not self.has_entry():
+                publish(self.backup, [before.encode()])
+            self._write(after)
+        return after != before
+
+    def remove(self, commit: bool) -> bool:
+        """Returns whether that changes the file."""
+        if not self.has_entry():
+            return False
+        try:
+            original = self._text(self.backup)
+            after = self._form.removed(self._text(self.path) or "", original or "")
+            untouched_since = after == self._form.removed(self._form.added(original or ""), original or "")
+        except Unsafe as error:
+            raise self._refusal(error, "Take the entry that looks like this out of it yourself") from None
+        if not commit:
+            return True
+        if not untouched_since:
+            self._write(after)
+        elif original is None:
+            self.path.unlink()
+        else:
+            self._write(original)
+            self.backup.unlink()
+        return True

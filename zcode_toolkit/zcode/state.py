@@ -1,0 +1,73 @@
+"""Writing a session's todos and goal, which ZCode keeps in tables of their own."""
+
+from __future__ import annotations
+
+import sqlite3
+
+from zcode_common import columns, insert
+from zcode_toolkit.model.conversation import Goal
+from zcode_toolkit.model.delivery import Delivery
+from zcode_toolkit.model.names import derived_id
+from zcode_toolkit.model.report import Report
+
+
+def changed_state(delivery: Delivery) -> list[str]:
+    """The tables whose rows this delivery replaces. A todo's priority does not count, since DSH has none."""
+    old_todos = delivery.existing.todos if delivery.existing else []
+    old_goal = delivery.existing.goal if delivery.existing else None
+    tables = []
+    if [(todo.content, todo.status) for todo in delivery.todos] != [(todo.content, todo.status) for todo in old_todos]:
+        tables.append("todo")
+    if _goal(delivery) != old_goal:
+        tables.append("session_target")
+    return tables
+
+
+def _goal(delivery: Delivery) -> Goal | None:
+    """ZCode has no blocked goals."""
+    goal = delivery.goal
+    return goal._replace(status="paused") if goal and goal.status == "blocked" else goal
+
+
+def write_state(db: sqlite3.Connection, delivery: Delivery, time: int, report: Report) -> None:
+    changed = changed_state(delivery)
+    if "todo" in changed and columns(db, "todo"):
+        _write_todos(db, delivery, time, report)
+    if "session_target" in changed:
+        _write_goal(db, delivery, time, report)
+
+
+def _write_todos(db: sqlite3.Connection, delivery: Delivery, time: int, report: Report) -> None:
+    old_todos = delivery.existing.todos if delivery.existing else []
+    priorities = {todo.content: todo.priority for todo in old_todos}  # DSH has none, so keep those set in ZCode.
+    db.execute("delete from todo where session_id = ?", [delivery.target_id])
+    for position, todo in enumerate(delivery.todos):
+        row = {
+            "session_id": delivery.target_id,
+            "content": report.mended(todo.content),
+            "status": todo.status,
+            "priority": priorities.get(todo.content, todo.priority),
+            "position": position,
+            "time_created": time,
+            "time_updated": time,
+        }
+        insert(db, "todo", row)
+
+
+def _write_goal(db: sqlite3.Connection, delivery: Delivery, time: int, report: Report) -> None:
+    if not columns(db, "session_target"):
+        report.warn("This version of ZCode has no goals, so the session's goal was left out.")
+        return
+    db.execute("delete from session_target where session_id = ?", [delivery.target_id])
+    if goal := _goal(delivery):
+        row = {
+            "session_id": delivery.target_id,
+            "target_id": derived_id("target_", f"{delivery.target_id} {time}"),
+            "objective": report.mended(goal.objective),
+            "status": goal.status,
+            "tokens_used": 0,
+            "time_used_seconds": 0,
+            "time_created": time,
+            "time_updated": time,
+        }
+        insert(db, "session_target", row)

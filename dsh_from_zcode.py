@@ -28,7 +28,6 @@ from zcode_toolkit.model.conversation import (
     Media,
     Message,
     Step,
-    calls,
     entry_text,
     one_line,
 )
@@ -104,7 +103,7 @@ class LogBuilder:
         self._source_name = CLIENT_NAMES[delivery.source.client]
         self._attachments: list[Attachment] = []
         stored = delivery.existing.entries if delivery.existing else []
-        self._call_ids = CallIds({call.id for call in calls(stored)}, report)
+        self._call_ids = CallIds(delivery.existing.call_ids if delivery.existing else set(), report)
         wanted = {entry.key: entry for entry in delivery.entries}
         self._entry_at = {entry.ref: wanted[entry.key] for entry in stored if entry.key in wanted}  # By its seq.
         self._order = {entry: index for index, entry in enumerate(delivery.entries)}

@@ -29,9 +29,11 @@ from zcode_toolkit.base.files import (
     stamp_text,
 )
 from zcode_toolkit.base.jsonio import MAX_SAFE_INTEGER, Json, mend_surrogates
+from zcode_toolkit.dsh import checkpoint
+from zcode_toolkit.dsh.extent import Extent, is_whole
 from zcode_toolkit.dsh.lookup import last_batch
 from zcode_toolkit.dsh.mailbox import Mailbox
-from zcode_toolkit.dsh.read import log_facts
+from zcode_toolkit.dsh.read import LogFacts, log_facts
 from zcode_toolkit.dsh.rules.checker import Checker, check_log
 from zcode_toolkit.dsh.sidebar import Registry, forget_title, refresh_title, write_title
 from zcode_toolkit.dsh.store import Store, Stored
@@ -111,6 +113,7 @@ class Write:
     kept: list[bytes | memoryview]  # What stays of the existing log.
     seen: tuple[int, int] | None  # The file as it was when this was planned.
     through_plugin: bool = False  # DSH has it open, and is to add the events itself.
+    checkpoint: Json | None = None  # Of the validator, at the end of `kept`.
 
     @property
     def replaces(self) -> bool:
@@ -141,15 +144,32 @@ def prepare(
     seen = fingerprint(path)
     if stored and delivery.existing:
         require_current(stored)
-        log = Log.at(path)
-        checker = _check_twin(stored, log, log_facts(delivery.existing).events)
-        kept = whole_lines(log)
-        plain = log.plain
+        twin = _ready_to_continue(stored, log_facts(delivery.existing))
     else:
-        checker = Checker(header)
-        kept = []
-    built = LogBuilder(delivery, checker, plain, options, report).build()
-    return [*writes, Write(path, built, kept, seen)]
+        twin = _Twin(Checker(header), [], plain, None)
+    built = LogBuilder(delivery, twin.checker, twin.plain, options, report).build()
+    return [*writes, Write(path, built, twin.kept, seen, checkpoint=twin.checkpoint)]
+
+
+class _Twin(NamedTuple):
+    """A log, as far as it exists."""
+
+    checker: Checker
+    kept: list[bytes | memoryview]
+    plain: bool
+    checkpoint: Json | None
+
+
+def _ready_to_continue(twin: Stored, facts: LogFacts) -> _Twin:
+    log = Log.at(twin.path)
+    with suppress(ToolError):
+        checker, extent = checkpoint.resume(twin.path, twin.header, facts.start)
+        if (checker.next_seq, extent.size) == (facts.events, log.size):
+            checker.take_faults()
+            return _Twin(checker, [log.data], log.plain, checkpoint.taken(checker, extent))
+    checker = _check_twin(twin, log, facts.events)
+    saved = checkpoint.taken(checker, Extent().through(log)) if is_whole(log) else None
+    return _Twin(checker, whole_lines(log), log.plain, saved)
 
 
 def _check_twin(twin: Stored, log: Log, events_read: int | None) -> Checker:
@@ -213,6 +233,9 @@ def apply(store: Store, writes: list[Write], stamp: int) -> Registry:
                     path.unlink(missing_ok=True)
                     remove_empty(path.parent, store.home)
             raise
+        for write in writes:
+            if write.checkpoint:
+                checkpoint.keep(write.path, write.checkpoint)
         return _list_in_sidebar(store, writes, stamp)
 
 

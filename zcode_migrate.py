@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -125,8 +125,9 @@ def apply(
     with guarded(store), ExitStack() as stack:
         with locked(store) as out:  # For an instant: a refusal should come before the slow work.
             records = _check_targets(out, delivery, safety)
+            ends = _ends(out, delivery)
         if safety.backup and not safety.snapshot:
-            safety.snapshot = zcode_snapshot.take(store, f"before writing {delivery.target_id}", safety.progress)
+            _take_snapshot(store, delivery, ends, safety)
         spools: dict[str, Spool] = {}
         artifacts = []
         for member in delivery.family():
@@ -149,9 +150,29 @@ def apply(
                 sidebar.list_task(out.index, session, delivery.entries)
             elif out.index and delivery.new:
                 sidebar.touch(out.index, delivery.target_id, session["time_updated"])
-    if safety.snapshot:
+    if safety.snapshot or safety.light_snapshot:
         with suppress(ToolError), one_writer(store.path.parent):
             safety.pruned += zcode_snapshot.prune(store, safety.keep_backups)
+
+
+def _take_snapshot(store: Store, delivery: Delivery, ends: Json, safety: Safety) -> None:
+    reason = f"before writing {delivery.target_id}"
+    if delivery.existing and delivery.same_conversation and not zcode_snapshot.is_whole_one_due(store):
+        stamp = delivery.batch.stamp
+        safety.light_snapshot = zcode_snapshot.take_light(store, reason, stamp, ends, safety.light_snapshot)
+    else:
+        safety.snapshot = zcode_snapshot.take(store, reason, safety.progress)
+
+
+def _ends(out: Writing, delivery: Delivery) -> Json:
+    """Where the existing sessions end now."""
+    found = {}
+    for member in delivery.family():
+        if member.existing:
+            stored = stored_rows(member.existing)
+            before = _before(out, member, member.batch.stamp, STATE_TABLES)
+            found[member.target_id] = {"messages": stored.count, "last": stored.last_id, "before": before}
+    return found
 
 
 def _check_targets(out: Writing, delivery: Delivery, safety: Safety) -> dict[str, Json]:
@@ -160,7 +181,10 @@ def _check_targets(out: Writing, delivery: Delivery, safety: Safety) -> dict[str
         _refuse_if_changed(out.db, member)
     added_to = [member for member in delivery.family() if member.existing and member.new]
     presence.refuse_if_in_use(out.store, out.db, [member.target_id for member in added_to], safety)
-    return {member.target_id: _before(out, member, max(entry.time for entry in member.new)) for member in added_to}
+    return {
+        member.target_id: _before(out, member, max(entry.time for entry in member.new), changed_state(member))
+        for member in added_to
+    }
 
 
 def _changed(delivery: Delivery) -> ToolError:
@@ -177,7 +201,7 @@ def _refuse_if_changed(db: sqlite3.Connection, delivery: Delivery) -> None:
     count = db.execute("select count(*) from message where session_id = ?", [delivery.target_id]).fetchone()[0]
     exists = bool(_session_row(db, delivery.target_id))
     if delivery.existing:
-        unchanged = exists and count == len(stored_rows(delivery.existing).rows)
+        unchanged = exists and count == stored_rows(delivery.existing).count
     else:
         unchanged = not exists and count == 0
     if not unchanged:
@@ -201,14 +225,14 @@ def _write_family(
         _write_family(out, child, delivery.target_id, selection, spools, report)
 
 
-def _before(out: Writing, delivery: Delivery, time: int) -> Json:
+def _before(out: Writing, delivery: Delivery, time: int, tables: Sequence[str]) -> Json:
     """What an append changes besides adding rows, so that undoing it needs no snapshot."""
     session_id = delivery.target_id
     session = _session_row(out.db, session_id)
     before = {"time_updated": session["time_updated"], "revert": text_or(session.get("revert")), "state_time": time}
     if "last_outcome" in session:
         before["last_outcome"] = session["last_outcome"]
-    for table in changed_state(delivery):
+    for table in tables:
         if columns(out.db, table):
             rows = out.db.execute(f"select * from {table} where session_id = ?", [session_id])
             before[table] = [dict(row) for row in rows]

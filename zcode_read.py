@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -13,31 +13,19 @@ from zcode_common import METADATA_KEY, Store, columns, read_only, row_json
 from zcode_toolkit.base.errors import MAX_CHILD_DEPTH, MISSHAPEN, ToolError
 from zcode_toolkit.base.jsonio import Json, object_or_empty, text_or, whole
 from zcode_toolkit.model.conversation import (
-    NOTE,
-    PROMPT,
-    REMINDER,
-    SUMMARY,
     ZCODE,
     Conversation,
-    Entry,
     Goal,
-    Message,
-    Retry,
-    Step,
     StoredState,
     Tip,
     Todo,
     default_title,
-    entry_text,
-    is_kind,
-    is_news,
-    messages,
-    settle,
     tip,
 )
-from zcode_toolkit.model.marks import Batch, digest, own_batch
+from zcode_toolkit.model.marks import Batch, own_batch
 from zcode_toolkit.model.names import find_session
-from zcode_toolkit.zcode.chain import Row, active, branch, reading_order
+from zcode_toolkit.zcode.chain import Row, active, branch
+from zcode_toolkit.zcode.history import follow_chain
 from zcode_toolkit.zcode.parts import RowReader, ours
 
 LISTED_TYPES = ("interactive", "fork", "workflow_parent")
@@ -68,6 +56,24 @@ class StoredRows(StoredState):
 
     rows: list[Row]
     revert: Json
+    bookmark: Json = field(default_factory=dict)  # If it was read from one. `rows` are then only those after it.
+
+    @property
+    def skipped(self) -> int:
+        return whole(self.bookmark.get("count"))
+
+    @property
+    def count(self) -> int:
+        return self.skipped + len(self.rows)
+
+    @property
+    def last_id(self) -> str:
+        return self.rows[-1].id if self.rows else str(self.bookmark.get("ending", [""])[-1])
+
+    def last_user_row(self) -> str:
+        """Its id, which the next reply names as its parent."""
+        live = [row.id for row in active(self.rows, self.revert) if row.user]
+        return live[-1] if live else text_or(self.bookmark.get("last_prompt"))
 
 
 def stored_rows(conversation: Conversation) -> StoredRows:
@@ -83,7 +89,7 @@ class Database:
         self.store = store
         self.db = db
         self.sequenced = "sequence" in columns(db, "message")
-        self._order = "sequence is null, sequence, time_created" if self.sequenced else "time_created"
+        self.order = "sequence is null, sequence, time_created" if self.sequenced else "time_created"
         self._rows = RowReader(store)
         self._plain = db.cursor()  # Gives plain tuples, which can be sorted.
         self._plain.row_factory = None
@@ -200,7 +206,7 @@ class Database:
 
     def messages(self, session_id: str, wanted: str = "id, time_created, data") -> sqlite3.Cursor:
         return self.db.execute(
-            f"select {wanted} from message where session_id = ? order by {self._order}, rowid", [session_id]
+            f"select {wanted} from message where session_id = ? order by {self.order}, rowid", [session_id]
         )
 
     def parts(self, session_id: str, message_id: str) -> list[Any]:
@@ -208,7 +214,7 @@ class Database:
         rows = self._plain.execute(self._parts_query, (message_id, session_id)).fetchall()
         return [row_json(row[-1]) for row in sorted(rows)]
 
-    def _row(self, session_id: str, number: int, message: sqlite3.Row) -> Row:
+    def row(self, session_id: str, number: int, message: sqlite3.Row) -> Row:
         name, created, data = message
         try:
             return self._rows.read(name, number, whole(created), row_json(data), self.parts(session_id, name))
@@ -244,7 +250,7 @@ class Database:
             names = [row.id for row in branch([Row(name) for name in names], revert)]
         for name in reversed(names):
             message = self.db.execute("select id, time_created, data from message where id = ?", [name]).fetchone()
-            yield self._row(session_id, 0, message)
+            yield self.row(session_id, 0, message)
 
     def tip(self, session: Session) -> Tip | None:
         """Where a session ends, from its last messages alone."""
@@ -254,28 +260,32 @@ class Database:
         return None
 
     def read(self, session: Session, children: bool = True, above: tuple[str, ...] = ()) -> Conversation:
-        rows = [self._row(session.id, number, message) for number, message in enumerate(self.messages(session.id), 1)]
-        conversation = Conversation(ZCODE, session.id, session.title, session.cwd, session.created)
+        rows = [self.row(session.id, number, message) for number, message in enumerate(self.messages(session.id), 1)]
+        conversation = self.from_rows(session, StoredRows(rows, self._revert(session)))
+        if children:
+            self.read_children(conversation, above)
+        return conversation
+
+    def from_rows(self, session: Session, stored: StoredRows) -> Conversation:
+        conversation = Conversation(ZCODE, session.id, session.title, session.cwd, session.created, stored=stored)
         conversation.origin = self.origin(session.id)
         # The title that we gave it counts from then, so that one chosen with --title holds.
         conversation.title_time = session.title_time or (conversation.origin.stamp if conversation.origin else 1)
-        revert = self._revert(session)
-        conversation.stored = StoredRows(rows, revert)
         try:
-            _follow_chain(conversation, rows, revert)
+            follow_chain(conversation, stored.rows, stored.revert, stored.skipped + 1)
         except MISSHAPEN:
             raise ToolError(f"A compaction record of {session.id} is damaged. See `dsh2zcode verify`.") from None
         conversation.address = [session.id, "--db", str(self.store)]
         conversation.title = conversation.title or default_title(conversation.entries)
-        end = len(rows) + 1
-        self._read_state(conversation, end)
-        if children:
-            self._read_children(conversation, above, end)
+        self._read_state(conversation, stored.count + 1)
         return conversation
 
-    def _read_children(self, conversation: Conversation, above: tuple[str, ...], end: int) -> None:
+    def read_children(self, conversation: Conversation, above: tuple[str, ...], without: Collection[str] = ()) -> None:
         ancestors = (*above, conversation.id)
+        end = stored_rows(conversation).count + 1
         for child in self.children(conversation.id):
+            if child.id in without:
+                continue
             if child.kind not in MOVED_CHILDREN or len(above) >= MAX_CHILD_DEPTH or child.id in ancestors:
                 conversation.changes.append((end, "child-not-moved"))
                 continue
@@ -304,69 +314,3 @@ class Database:
                 conversation.changes.append((end, "queued-prompt"))
                 with suppress(*MISSHAPEN):
                     conversation.note_queued(end - 1, row_json(row["payload"])["text"])
-
-
-def _follow_chain(conversation: Conversation, rows: list[Row], revert: Json) -> None:
-    """A row is live if the model is sent it, shown if it is live or only compacted away, and otherwise rewound."""
-    live = active(rows, revert)
-    shown = {*branch(rows, revert), *live}
-    history = [entry for row in reading_order([row for row in rows if row in shown]) for entry in row.entries]
-    keys: set[str] = set()
-    for entry in history:
-        while entry.key in keys:  # Only if ZCode copied one of our rows within its session.
-            entry.key = digest(entry.key)
-        keys.add(entry.key)
-    conversation.entries = settle(history, [entry for row in live for entry in row.entries])
-    left_out = len(history) - len(conversation.entries)
-    conversation.changes += [(0, "ignored-part")] * left_out
-    for number, row in enumerate(rows, 1):
-        if row in shown:
-            for code in row.changes:
-                conversation.changes.append((number, code))
-        else:
-            conversation.rewound.update(entry.key for entry in row.entries)
-            conversation.changes.append((number, "rewound"))
-    _attach_failures([row for row in rows if row in shown])
-    if conversation.rewound:
-        _find_retries(rows, shown)
-    conversation.turn_open = _find_turns(conversation.entries)
-
-
-def _attach_failures(rows: list[Row]) -> None:
-    """A stop on quota is mostly a reply with no content, so it belongs to whatever came last."""
-    last = None
-    for row in rows:
-        last = row.entries[-1] if row.entries else last
-        if row.failure and last:
-            last.failure = row.failure
-
-
-def _find_retries(rows: list[Row], shown: set[Row]) -> None:
-    """A prompt is a retry if the same one is among the rewound messages just before it."""
-    rewound: list[Entry] = []
-    for row in rows:
-        if row not in shown:
-            rewound += row.entries
-            continue
-        for prompt in messages(row.entries, PROMPT):
-            tries = [old for old in messages(rewound, PROMPT) if entry_text(old) == entry_text(prompt)]
-            if tries:
-                discarded = frozenset(entry.key for entry in rewound[rewound.index(tries[0]) :])
-                prompt.retry = Retry(tuple(old.key for old in tries), discarded)
-        if any(map(is_news, row.entries)):
-            rewound = []
-
-
-def _find_turns(entries: list[Entry]) -> bool:
-    """ZCode stores no turn boundaries. A note opens a turn if none is running. Returns whether the last one is."""
-    running = False
-    for entry in entries:
-        if isinstance(entry, Step):
-            running = entry.streaming or bool(entry.calls)
-        elif isinstance(entry, Message) and not (is_kind(entry, SUMMARY) or is_kind(entry, REMINDER)):
-            if entry.kind == NOTE and not running:
-                entry.opens_turn = True
-            running = True
-        if entry.failure:
-            running = False
-    return running or any(entry.failure for entry in entries[-1:])

@@ -58,7 +58,7 @@ OLD_MODULES = {
     "move_preview": ["move.preview"],
     "move_session": ["move.write", "cli.wording: fold_summary"],
     "move_stores": [],
-    "move_sync": ["move.sync"],
+    "move_sync": ["move.sync", "move.choices"],
     "sample_stores": ["samples.stores"],
     "sample_zcode": ["samples.zcode"],
     "session_compare": ["model.compare", "model.compare: are_twins as are_linked"],
@@ -81,6 +81,6 @@ OLD_MODULES = {
     "zcode_selection": ["zcode.selection"],
     "zcode_server": ["zcode.server"],
     "zcode_snapshot": ["zcode.snapshot"],
-    "zcode_undo": ["zcode.undo"],
+    "zcode_undo": ["zcode.undo", "zcode.restore"],
     "zcode_validate": ["zcode.validate"],
 }

@@ -9,6 +9,7 @@ from zcode_toolkit.handoff.brief import fold_summary
 from zcode_toolkit.model.conversation import Message, entry_text
 from zcode_toolkit.model.request import Request
 from zcode_toolkit.move import sync as move_sync
+from zcode_toolkit.move.choices import Choices
 from zcode_toolkit.move.copy import chosen
 from zcode_toolkit.move.standing import fullest, status
 from zcode_toolkit.move.stores import Stores
@@ -46,7 +47,7 @@ def history(name: str, *, db: str | None = None, root: str | None = None) -> lis
 
 def sync(name: str, *, commit: bool = False, db: str | None = None, root: str | None = None) -> dict[str, Any]:
     """As the `sync` command. Returns what that prints with --json."""
-    choices = move_sync.Choices(Request(commit=commit, summarise=fold_summary, to_top=True))
+    choices = Choices(Request(commit=commit, summarise=fold_summary, to_top=True))
     with Stores(db, root) as stores:
         stores.require()
         return move_sync.sync(stores, stores.find(name), choices).to_json()

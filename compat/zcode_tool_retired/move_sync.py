@@ -12,6 +12,7 @@ from zcode_toolkit.model.request import Request
 from zcode_toolkit.move import parting
 from zcode_toolkit.move import stores as current_stores
 from zcode_toolkit.move import sync as current
+from zcode_toolkit.move.choices import Choices as CurrentChoices
 from zcode_toolkit.move.write import Outcome
 
 __all__ = ["Choices", "Diverged", "in_step", "refuse_divergence", "sync", "sync_pair"]
@@ -24,8 +25,8 @@ class Choices:
     keep_reasoning: bool | None = None
     source: str | None = None
 
-    def current(self) -> current.Choices:
-        return current.Choices(summarising(self.request), self.budget_given, self.keep_reasoning, self.source)
+    def current(self) -> CurrentChoices:
+        return CurrentChoices(summarising(self.request), self.budget_given, self.keep_reasoning, self.source)
 
     def towards(self, client: str) -> Request:
         return self.current().towards(current_stores.Stores().client(client))

@@ -10,8 +10,8 @@ from zcode_toolkit.cli import hook
 from zcode_toolkit.dsh import client as dsh_client
 from zcode_toolkit.dsh.store import Store
 from zcode_toolkit.model.request import Request
+from zcode_toolkit.move.choices import Choices
 from zcode_toolkit.move.stores import Stores
-from zcode_toolkit.move.sync import Choices
 from zcode_toolkit.plugins.prompts import take_in
 
 

@@ -48,4 +48,6 @@ class Continued(ToolError):
 
 
 def size_text(size: int) -> str:
-    return f"{size / MIB:,.0f} MiB" if size >= MIB else f"{size:,} bytes"
+    if size >= MIB:
+        return f"{size / MIB:,.0f} MiB"
+    return f"{size / 1024:,.0f} KiB" if size >= 10 * 1024 else f"{size:,} bytes"

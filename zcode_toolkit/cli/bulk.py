@@ -5,6 +5,7 @@ from __future__ import annotations
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
 
+from zcode_toolkit.base.errors import size_text
 from zcode_toolkit.base.jsonio import Json
 from zcode_toolkit.base.text import counted
 from zcode_toolkit.cli.outcomes import DID, ROLLBACKS, WOULD, report_lines, tell_pruned
@@ -15,6 +16,7 @@ from zcode_toolkit.model.report import Report
 from zcode_toolkit.model.request import Request
 from zcode_toolkit.move.bulk import Job, run_jobs
 from zcode_toolkit.move.write import EXISTS, UNCHANGED, Empty, Outcome
+from zcode_toolkit.zcode.snapshot import snapshot_at
 
 _NOT_WRITTEN = {EXISTS: "already there", UNCHANGED: "in step"}
 
@@ -65,7 +67,7 @@ def _lines(args: Namespace, request: Request, tally: _Tally) -> Iterator[str]:
         yield from report_lines(tally.report)
     yield f"{counted(len(tally.rows), 'session')}: {len(tally.written)} written, {len(tally.errors)} failed."
     if request.safety.snapshot:
-        yield f"Backup: {request.safety.snapshot}"
+        yield f"Backup: {request.safety.snapshot} ({size_text(snapshot_at(request.safety.snapshot).size)})"
     if any("Ungrouped" in outcome.listing for outcome in tally.written):
         yield "Reload DSH's page, and look under Ungrouped."
     for client in sorted({outcome.client for outcome in tally.written}):

@@ -18,9 +18,9 @@ from zcode_toolkit.model.client import CannotAppend, Session
 from zcode_toolkit.model.conversation import DSH, ZCODE
 from zcode_toolkit.model.marks import HANDOFF
 from zcode_toolkit.model.request import Request, Safety
+from zcode_toolkit.move.choices import Choices
 from zcode_toolkit.move.stores import Stores, top_level
 from zcode_toolkit.move.switch import switch
-from zcode_toolkit.move.sync import Choices
 from zcode_toolkit.move.write import Outcome, write
 from zcode_toolkit.plugins.prompts import take_in
 

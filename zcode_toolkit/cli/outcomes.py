@@ -7,7 +7,7 @@ from argparse import Namespace
 from collections.abc import Iterator
 from pathlib import Path
 
-from zcode_toolkit.base.errors import UsageError
+from zcode_toolkit.base.errors import UsageError, size_text
 from zcode_toolkit.base.jsonio import Json
 from zcode_toolkit.base.text import counted
 from zcode_toolkit.cli.output import Progress, command, remark, show
@@ -117,7 +117,9 @@ def closing_lines(args: Namespace, outcome: Outcome) -> Iterator[str]:
         yield f"Afterwards you would {outcome.next_step}."
         return
     if outcome.backup:
-        yield f"Backup:     {outcome.backup}"
+        yield f"Backup:     {outcome.backup}" + (
+            f" ({size_text(outcome.snapshot_bytes)})" if outcome.snapshot_bytes else ""
+        )
     yield f"Next:       {outcome.next_step}"
     if outcome.other_half or outcome.renamed:  # A rollback would take back only a part.
         yield f"To undo:    {command(args, 'undo')}"

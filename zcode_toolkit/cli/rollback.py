@@ -11,7 +11,7 @@ from zcode_toolkit.model.conversation import CLIENT_NAMES, DSH, ZCODE
 from zcode_toolkit.model.request import Safety
 from zcode_toolkit.move.stores import Stores
 from zcode_toolkit.move.undo import Undone, roll_back, undo_last
-from zcode_toolkit.zcode.snapshot import find_snapshot, snapshots
+from zcode_toolkit.zcode.snapshot import snapshots
 
 
 def _tell(args: Namespace, undone: Undone, would: str = "Would remove", did: str = "Removed") -> int:
@@ -59,8 +59,10 @@ def _list_backups(args: Namespace) -> int:
     with Stores(args.db, args.root) as stores:
         stores.require()
         found = [snapshot.to_json() for snapshot in reversed(snapshots(stores.zcode.store))]
-    rows = [(one["name"], size_text(one["bytes"]), one["reason"]) for one in found]
-    lines = table([("SNAPSHOT", "SIZE", "TAKEN"), *rows]) if rows else [f"No snapshots beside {stores.zcode}."]
+    rows = [
+        (one["name"], size_text(one["bytes"]), "whole" if one["whole"] else "light", one["reason"]) for one in found
+    ]
+    lines = table([("SNAPSHOT", "SIZE", "KIND", "TAKEN"), *rows]) if rows else [f"No snapshots beside {stores.zcode}."]
     show(args, found, lines)
     return 0
 
@@ -69,8 +71,8 @@ def _purge(args: Namespace) -> int:
     safety = Safety(args.force, progress=Progress())
     with Stores(args.db, args.root) as stores:
         stores.require()
-        snapshot = find_snapshot(stores.zcode.store, args.purge).path
-        wanted = stores.zcode.purge(snapshot, args.name, safety, args.dry_run)
+        wanted = stores.zcode.purge(args.purge, args.name, safety, args.dry_run)
+    snapshot = wanted.snapshot
     name = wanted.sessions[0]
     copies = [safety.snapshot] if safety.snapshot else []
     if wanted.in_snapshot:

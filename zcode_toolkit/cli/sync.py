@@ -9,15 +9,16 @@ from zcode_toolkit.cli.bulk import run_all
 from zcode_toolkit.cli.outcomes import one_or_all, request_from, tell
 from zcode_toolkit.move import sync as move_sync
 from zcode_toolkit.move.bulk import Job
+from zcode_toolkit.move.choices import Choices
 from zcode_toolkit.move.pairs import Pair
 from zcode_toolkit.move.stores import Stores
 
 
-def choices_from(args: Namespace) -> move_sync.Choices:
+def choices_from(args: Namespace) -> Choices:
     reasoning = None
     if args.keep_reasoning or args.drop_reasoning:
         reasoning = args.keep_reasoning
-    return move_sync.Choices(request_from(args, True), bool(args.budget or args.fidelity), reasoning)
+    return Choices(request_from(args, True), bool(args.budget or args.fidelity), reasoning)
 
 
 def sync(args: Namespace) -> int:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from zcode_toolkit.base.errors import size_text
 from zcode_toolkit.base.jsonio import Json
 from zcode_toolkit.base.text import counted
 from zcode_toolkit.model.conversation import CLIENT_NAMES, Conversation, Entry, one_line
@@ -66,4 +67,6 @@ def remarks(outcome: Outcome) -> list[str]:
     lines += [warning for report in reports for warning in report.warnings]
     if outcome.action != CREATED:  # A fresh twin renames only the one that it leaves behind.
         lines += rename_lines(outcome)
+    if size := max(half.snapshot_bytes for half in (outcome, outcome.other_half) if half):
+        lines.append(f"A snapshot of ZCode's database was taken first ({size_text(size)}).")
     return lines

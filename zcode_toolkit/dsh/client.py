@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -15,7 +15,7 @@ from zcode_toolkit.base.files import Busy, is_locked, one_writer, shown
 from zcode_toolkit.base.jsonio import Json, object_or_empty, text_or, whole
 from zcode_toolkit.dsh import lookup, loose, sidebar
 from zcode_toolkit.dsh import undo as dsh_undo
-from zcode_toolkit.dsh.load import load
+from zcode_toolkit.dsh.load import load, load_after
 from zcode_toolkit.dsh.mailbox import Mailbox
 from zcode_toolkit.dsh.read import log_facts
 from zcode_toolkit.dsh.source import Source, find_source, source_at, stored_source
@@ -230,6 +230,15 @@ class DshClient:
 
     def read(self, session: Session, children: bool = True, salvage: bool = False) -> Conversation:
         return load(source_of(session), salvage, children)
+
+    def bookmark(self, session: Session, conversation: Conversation) -> Json | None:
+        return log_facts(conversation).bookmark
+
+    def read_after(self, session: Session, place: Json, without: Collection[str]) -> Conversation:
+        return load_after(stored_of(session), place, without)
+
+    def fingerprint(self, session: Session) -> str:
+        return f"{session.path} {dsh_import.fingerprint(stored_of(session).path)}"
 
     def record(self, session: Session, conversation: Conversation, ref: int) -> str | int:
         found = lookup.event_text(source_of(session).open(), ref)

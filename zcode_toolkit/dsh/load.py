@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from contextlib import suppress
 
-from dsh_format import Damage, Log, last_records
+from dsh_format import VERSION, Damage, Log, last_records
 from zcode_toolkit.base.errors import MAX_CHILD_DEPTH, MISSHAPEN, ToolError
 from zcode_toolkit.base.files import shown
-from zcode_toolkit.base.jsonio import whole
+from zcode_toolkit.base.jsonio import Json, whole
 from zcode_toolkit.dsh.draft import Draft
+from zcode_toolkit.dsh.extent import Extent, is_whole, rest_of
 from zcode_toolkit.dsh.mend import mend_for_reading
-from zcode_toolkit.dsh.read import log_facts, start_reading
-from zcode_toolkit.dsh.source import Source
+from zcode_toolkit.dsh.read import Reader, log_facts, start_reading
+from zcode_toolkit.dsh.source import Source, stored_source
+from zcode_toolkit.dsh.store import Stored
+from zcode_toolkit.model.client import InDoubt
 from zcode_toolkit.model.conversation import Conversation, one_line
 
 
@@ -24,9 +28,37 @@ def load(source: Source, salvage: bool = False, children: bool = True, above: tu
         conversation.address = [shown(source.path or conversation.id)]
     if conversation.id in above:
         raise ToolError(f"{conversation.id} is its own ancestor.")
-    if not children:
-        return conversation
-    for child in source.children(conversation.id):
+    if children:
+        _load_children(conversation, source.children(conversation.id), salvage, above)
+    return conversation
+
+
+def load_after(session: Stored, bookmark: Json, without: Collection[str]) -> Conversation:
+    """See `Client.read_after`."""
+    children = session.store.children(session.id)
+    if any(child.id in without and child.id not in bookmark["books"]["listed"] for child in children):
+        raise InDoubt  # An append would list it.
+    extent = Extent(*bookmark["extent"])
+    rest = rest_of(session.path, extent)
+    reader = Reader(session.header, session.store.attachment)
+    reader.restore(bookmark)
+    reader.feed(rest.records())
+    conversation = _finished(reader, extent, rest)
+    conversation.origin = session.origin
+    conversation.address = [session.id, "--root", str(session.store)]
+    _load_children(conversation, [stored_source(child) for child in children if child.id not in without], False, ())
+    return conversation
+
+
+def _finished(reader: Reader, before: Extent, log: Log) -> Conversation:
+    conversation = reader.finish()
+    if reader.facts.version == VERSION and is_whole(log) and (saved := reader.saved()):
+        reader.facts.bookmark = {**saved, "extent": tuple(before.through(log))}
+    return conversation
+
+
+def _load_children(conversation: Conversation, children: list[Source], salvage: bool, above: tuple[str, ...]) -> None:
+    for child in children:
         try:
             if len(above) >= MAX_CHILD_DEPTH:
                 raise ToolError(f"It is nested more than {MAX_CHILD_DEPTH} deep.")
@@ -34,7 +66,6 @@ def load(source: Source, salvage: bool = False, children: bool = True, above: tu
         except ToolError as error:
             conversation.changes.append((log_facts(conversation).events, "child-not-moved"))
             conversation.warnings.append(f"A subagent's session was not moved. {error}")
-    return conversation
 
 
 def _read(source: Source, salvage: bool) -> Conversation:
@@ -42,7 +73,7 @@ def _read(source: Source, salvage: bool) -> Conversation:
     try:
         reader, events = start_reading(log.records(), source.attachment)
         reader.feed(events)
-        conversation = reader.finish()
+        conversation = _finished(reader, Extent(), log)
     except Damage as damage:
         if damage.code == "newer-version":
             raise ToolError(f"Cannot read {log.name}: {damage}. Upgrade zcode-tool.") from None

@@ -14,10 +14,12 @@ from dsh_format import Damage
 from zcode_live import Surface
 from zcode_toolkit.base.errors import MISSHAPEN
 from zcode_toolkit.base.jsonio import Json, object_or_empty, string, text_or, tool_arguments, whole
+from zcode_toolkit.dsh.bookkeeping import Bookkeeping
 from zcode_toolkit.dsh.legacy import CHUNK, as_v4, read_header, span
 from zcode_toolkit.dsh.messages import NOT_STARTED_TEXT, STAND_IN_CODES, UNKNOWN_OUTCOME
 from zcode_toolkit.dsh.rules.shapes import KNOWN_TYPES, message_of
 from zcode_toolkit.dsh.source import Attachments
+from zcode_toolkit.model.client import InDoubt
 from zcode_toolkit.model.conversation import (
     DSH,
     NOTE,
@@ -28,17 +30,13 @@ from zcode_toolkit.model.conversation import (
     Content,
     Conversation,
     Entry,
-    Goal,
     Media,
     Message,
     Reasoning,
     Step,
     StoredState,
-    Todo,
     Usage,
     calls,
-    content_text,
-    default_title,
     settle,
     steps,
 )
@@ -59,7 +57,6 @@ _RUNTIME_KINDS = {
     "user-approval",
     "repeat-tool-reminder",
 }
-_TODO_STATES = ("pending", "in_progress", "completed")
 
 
 @dataclass
@@ -73,6 +70,8 @@ class LogFacts(StoredState):
     prunes: int = 0
     queued: list[Any] = field(default_factory=list)  # Messages that DSH would run first on resume.
     last_take_back: int = -1  # The seq at which we last took messages back.
+    start: int = 0  # The first seq that was read.
+    bookmark: Json | None = None  # Where the reading ended, if another can go on from there.
 
 
 def log_facts(conversation: Conversation) -> LogFacts:
@@ -96,19 +95,6 @@ class _Place(NamedTuple):
     seq: int
 
 
-class _Child(NamedTuple):
-    id: str
-    label: str
-    waiting: list[Call]  # The calls that had no result yet when it was listed. One of them started it.
-
-    def caller(self) -> Call | None:
-        """The call whose result names it; else a free one that has its label; else any free one."""
-        named = [call for call in self.waiting if self.id in content_text(call.result)]
-        free = [call for call in self.waiting if not call.child]
-        labelled = [call for call in free if call.arguments.get("description") == self.label]
-        return next(iter(named or labelled or free), None)
-
-
 class Reader:
     """Takes events in the shape of v4. It forgives what does not put the conversation in doubt."""
 
@@ -125,11 +111,7 @@ class Reader:
         self._places: dict[int, _Place] = {}
         self._keys: dict[str, int] = {}
         self._waiting: dict[str, list[Call]] = {}
-        self._inbox: dict[str, list[Any]] = {"next-turn": [], "next-step": []}
-        self._children: list[_Child] = []
-        self._cwd = ""  # Where calls run now, if not in the session's directory.
-        self._label = ""
-        self._last_queued_seq = 0
+        self._in_turn = False
         self._new_turn = True  # The next message that is no reminder opens a turn.
         self._last_in_turn: Entry | None = None
         self._has_offloads = False
@@ -144,20 +126,13 @@ class Reader:
             "tool/call": self._call,
             "tool/result": self._result,
             "image/offload": self._offload,
-        }
-        self._bookkeeping: dict[str, Callable[[Json, Json], None]] = {
             "assistant/attempt": lambda event, _: self._changed(event, "failed-attempt"),
-            "session/title": self._title,
-            "subagent/descriptor": self._descriptor,
-            "subagent/catalog": self._catalog,
-            "agent/inbox/spliced": self._splice,
-            "todo/write": self._todos,
-            "goal/change": self._goal,
-            "working-directory/change": self._directory,
         }
+        self._books = Bookkeeping(self.conversation, lambda: [call for same in self._waiting.values() for call in same])
 
     def feed(self, events: Iterable[Any]) -> None:
         handlers = self._handlers
+        bookkeeping = self._books.handlers
         facts = self.facts
         for event in events:
             try:
@@ -166,9 +141,9 @@ class Reader:
                     raise Damage("seq-gap", f"seq {event['seq']} stands where seq {facts.events} is due")
                 if kind in handlers:
                     handlers[kind](event, event["data"])
-                elif kind in self._bookkeeping:
+                elif kind in bookkeeping:
                     with suppress(*MISSHAPEN):
-                        self._bookkeeping[kind](event, event["data"])
+                        bookkeeping[kind](event, event["data"])
                 elif kind == CHUNK:
                     facts.events += span(event) - 1
                 elif kind not in KNOWN_TYPES:
@@ -177,16 +152,31 @@ class Reader:
                 raise Damage("message-shape", f"the event at seq {facts.events} is malformed") from None
             facts.events += 1
 
+    def saved(self) -> Json | None:
+        """What a later reader needs in order to go on from here. None in the middle of a turn."""
+        if self._in_turn:
+            return None
+        turns = (self._new_turn, self.conversation.turn_open)
+        return {"events": self.facts.events, "turns": turns, "books": self._books.saved()}
+
+    def restore(self, saved: Json) -> None:
+        """From then on, an event that changes an earlier message is taken for damage."""
+        self.facts.events = self.facts.start = saved["events"]
+        self._new_turn, self.conversation.turn_open = saved["turns"]
+        self._books.restore(saved["books"])
+
     def _changed(self, event: Json, code: str) -> None:
         self.conversation.changes.append((event["seq"], code))
 
     def _turn_start(self, event: Json, data: Json) -> None:
         self._new_turn = True
+        self._in_turn = True
         self._last_in_turn = None
         self.conversation.turn_open = True
 
     def _turn_end(self, event: Json, data: Json) -> None:
         self._waiting = {}
+        self._in_turn = False
         reason = object_or_empty(data.get("reason"))
         self.conversation.turn_open = reason.get("kind") != "completed"
         if reason.get("kind") == "error" and self._last_in_turn:
@@ -199,12 +189,13 @@ class Reader:
     def _place(self, event: Json, data: Json) -> list[int]:
         """Put a message on the surface. Returns what it replaced."""
         seq, operation = event["seq"], event["surfaceOp"]
-        if not self._types:
+        if not self._types and not self.facts.start:
             self.conversation.origin = own_batch(message_of(event).get("id"), self.conversation.id)
             if self.conversation.origin:  # Its first title is only a copy of its source's.
                 self.conversation.title_time = 0
         self._types[seq] = event["type"]
-        if operation == "append":
+        # DSH renews its system prompt in place. That is no entry, so it need not have been read.
+        if operation == "append" or (event["type"] == "system/message" and operation["startSeq"] < self.facts.start):
             self.surface.append(seq)
             return []
         stretch = self.surface.stretch(operation["startSeq"], operation["endSeq"])
@@ -306,7 +297,7 @@ class Reader:
                 call = Call(text_or(block.get("id")), string(block["name"]), arguments, raw, [NOT_STARTED_TEXT], True)
                 call.time = step.time
                 call.ref = step.ref
-                call.cwd = self._cwd
+                call.cwd = self._books.cwd
                 step.blocks.append(call)
                 self._waiting.setdefault(call.id, []).append(call)
             elif kind == "text" or kind == "reasoning":
@@ -357,6 +348,8 @@ class Reader:
 
     def _offload(self, event: Json, data: Json) -> None:
         for target in data["targets"]:
+            if target["seq"] < self.facts.start:
+                raise InDoubt
             owner = self._results.get(target["seq"]) or self._entries.get(target["seq"])
             content = _content_of(owner)
             images = [at for at, item in enumerate(content) if isinstance(item, _Image)]
@@ -373,42 +366,6 @@ class Reader:
                 if isinstance(item, _Offloaded):
                     content[at] = "[An image was here. It was offloaded to keep requests small.]"
                     self.conversation.changes.append((entry.ref, "offloaded-image"))
-
-    def _state_set(self, name: str, event: Json) -> None:
-        self.conversation.state_refs[name] = event["seq"]
-        self.conversation.state_times[name] = whole(event.get("time"))
-
-    def _title(self, event: Json, data: Json) -> None:
-        self.conversation.title = string(data["title"])
-        self.conversation.title_time = whole(event.get("time"))
-        if data["source"]["kind"] == "user":
-            self._state_set("title", event)
-
-    def _descriptor(self, event: Json, data: Json) -> None:
-        self._label = string(data["label"])
-
-    def _catalog(self, event: Json, data: Json) -> None:
-        waiting = [call for same_id in self._waiting.values() for call in same_id]
-        self._children.append(_Child(string(data["childId"]), text_or(data.get("label")), waiting))
-
-    def _splice(self, event: Json, data: Json) -> None:
-        start = data["start"]
-        if data["inserted"]:
-            self._last_queued_seq = event["seq"]
-        self._inbox[data["target"]][start : start + (data.get("removedCount") or 0)] = data["inserted"]
-
-    def _todos(self, event: Json, data: Json) -> None:
-        todos = [Todo(string(todo["content"]), todo["status"]) for todo in data["todos"]]
-        self._state_set("todos", event)
-        self.conversation.todos = [todo for todo in todos if todo.status in _TODO_STATES]
-
-    def _goal(self, event: Json, data: Json) -> None:
-        goal = data.get("goal")
-        self._state_set("goal", event)
-        self.conversation.goal = Goal(string(goal["objective"]), string(goal["phase"])) if goal else None
-
-    def _directory(self, event: Json, data: Json) -> None:
-        self._cwd = "" if string(data["cwd"]) == self.conversation.cwd else data["cwd"]
 
     def finish(self) -> Conversation:
         conversation = self.conversation
@@ -428,16 +385,7 @@ class Reader:
         if self._has_offloads:
             for entry in history:
                 self._name_offloads(entry)
-        for child in self._children:
-            if caller := child.caller():
-                caller.child = child.id
-        self.facts.queued = self._inbox["next-step"] + self._inbox["next-turn"]
-        for queued in self.facts.queued:
-            conversation.changes.append((self.facts.events, "queued-prompt"))
-            with suppress(*MISSHAPEN):
-                text = " ".join(block.get("text", "") for block in queued["content"])
-                conversation.note_queued(self._last_queued_seq, text)
-        conversation.title = self._label or conversation.title or default_title(conversation.entries)
+        self.facts.queued = self._books.finish(self.facts.events)
         return conversation
 
 

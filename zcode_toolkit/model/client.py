@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from zcode_toolkit.base.errors import ToolError
+from zcode_toolkit.base.jsonio import Json
 from zcode_toolkit.model.conversation import Conversation, Tip
 from zcode_toolkit.model.delivery import Delivery, Options
 from zcode_toolkit.model.marks import Batch
@@ -21,6 +22,13 @@ class CannotAppend(ToolError):
 
 class Stale(ToolError):
     """The running client logged something after the session was read. Reading it again is all it takes."""
+
+
+class InDoubt(ToolError):
+    """A session cannot be read from its bookmark with certainty. Read it from its start."""
+
+    def __init__(self) -> None:
+        super().__init__("The bookmark no longer holds.")
 
 
 class Session(Protocol):
@@ -93,6 +101,7 @@ class Applied(NamedTuple):
     listing: str = ""  # Where the client's sidebar shows it.
     next_step: str = ""  # What the user must do to go on there.
     held_open: bool = False  # The running client has the session, so an undo must wait until it lets go.
+    snapshot_bytes: int = 0  # If the backup is of the whole store.
 
 
 @dataclass
@@ -150,6 +159,18 @@ class Client(Protocol):
         """The subagents' sessions that move with it."""
 
     def read(self, session: Session, children: bool = True, salvage: bool = False) -> Conversation: ...
+
+    def bookmark(self, session: Session, conversation: Conversation) -> Json | None:
+        """Where the reading just made has ended, if a later one can go on from there. It is of built-in types alone."""
+
+    def read_after(self, session: Session, place: Json, without: Collection[str]) -> Conversation:
+        """Only the entries after a bookmark, and the subagents whose id is not in `without`.
+
+        Raises `InDoubt` if anything before the bookmark has changed, or if something after it changes what that means.
+        """
+
+    def fingerprint(self, session: Session) -> str:
+        """It changes whenever a session that was at rest does."""
 
     def record(self, session: Session, conversation: Conversation, ref: int) -> str | int:
         """Whatever is stored at a pointer, as text, or the pointer that it stands for. Raises if there is nothing."""

@@ -132,6 +132,15 @@ class StoredState:
 _NOT_STORED = StoredState()
 
 
+class Earlier(NamedTuple):
+    """All that is known of the entries before a bookmark, in a conversation that was read only from there."""
+
+    tokens: int = 0  # Of the live ones.
+    keys: frozenset[str] = frozenset()
+    call_ids: frozenset[str] = frozenset()
+    own_work_time: int = 0
+
+
 @dataclass(eq=False)
 class Conversation:
     """Entries in reading order.
@@ -160,6 +169,7 @@ class Conversation:
     state_times: dict[str, int] = field(default_factory=dict)  # When they and a renamed "title" were.
     stored: StoredState = _NOT_STORED
     title_time: int = 0  # When it got its title. Of two twins' titles, the later holds.
+    earlier: Earlier | None = None  # None if it was read from its start.
 
     @property
     def live(self) -> list[Entry]:
@@ -168,6 +178,17 @@ class Conversation:
     @property
     def updated(self) -> int:
         return max((entry.time for entry in self.entries), default=self.created)
+
+    @property
+    def call_ids(self) -> set[str]:
+        return {call.id for call in calls(self.entries)}.union(self.earlier.call_ids if self.earlier else ())
+
+    @property
+    def own_work_time(self) -> int:
+        """When a model last spoke here or in a subagent. Our copies do not count."""
+        entries = [entry for member in self.family() for entry in member.entries]
+        times = [entry.time for entry in entries if is_work(entry) and not entry.mark]
+        return max([*times, self.earlier.own_work_time if self.earlier else 0])
 
     def note_queued(self, ref: int, text: str) -> None:
         self.queued.append((ref, one_line(text, 400)))

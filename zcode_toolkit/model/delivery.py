@@ -78,7 +78,8 @@ class Delivery:
 
     @cached_property
     def tokens(self) -> int:
-        return tokens(self.entries)
+        earlier = self.existing and self.existing.earlier
+        return tokens(self.entries) + (earlier.tokens if earlier else 0)
 
     @cached_property
     def child_ids(self) -> dict[str, str]:

@@ -25,6 +25,7 @@ class Safety:
     snapshot: Path | None = None
     pruned: list[Path] = field(default_factory=list)
     will_reload: bool = False  # The user is told to reload the session, so a client may have it loaded.
+    light_snapshot: Path | None = None  # What appends keep where no whole `snapshot` is due.
 
 
 @dataclass

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 
@@ -9,13 +10,14 @@ from zcode_toolkit.base.errors import ToolError
 from zcode_toolkit.base.files import Busy
 from zcode_toolkit.model.client import CannotAppend, Session
 from zcode_toolkit.model.compare import AHEAD, BEHIND, family_side, family_standing
-from zcode_toolkit.model.conversation import CLIENT_NAMES, Conversation, is_work
+from zcode_toolkit.model.conversation import CLIENT_NAMES, Conversation
 from zcode_toolkit.model.delivery import count_unanswered
+from zcode_toolkit.move.bookmarks import reading
+from zcode_toolkit.move.choices import Choices
 from zcode_toolkit.move.pairs import Pair
-from zcode_toolkit.move.standing import last_worked_on, read_pair
+from zcode_toolkit.move.standing import last_worked_on
 from zcode_toolkit.move.stores import Stores
 from zcode_toolkit.move.sync import (
-    Choices,
     Twins,
     again_if_stale,
     can_follow,
@@ -27,6 +29,7 @@ from zcode_toolkit.move.sync import (
     in_step,
     require_in_store,
 )
+from zcode_toolkit.move.titles import follow_rename
 from zcode_toolkit.move.write import EXISTS, Outcome
 
 
@@ -49,18 +52,19 @@ def switch(stores: Stores, session: Session, choices: Choices, to: str | None = 
 
 
 def _switch_pair(stores: Stores, pair: Pair, choices: Choices, source_client: str | None, here: str | None) -> Outcome:
-    try:
-        twins = read_pair(pair)
-    except ToolError:
-        return _around_damage(
-            stores, pair, pair.side(source_client) if source_client else last_worked_on(pair.sessions), choices
-        )
-    source, target = from_side(twins, source_client or _source_of(twins, here))
-    try:
-        outcome = bring_over(stores, pair, source, target, choices)
-    except CannotAppend:  # Planning uses a conversation up, so it is read again.
-        return fresh_twin(stores, pair, stores.read(pair.side(source.client)), choices)
-    return finish(stores, pair, twins, choices.request, outcome)
+    with ExitStack() as stack:
+        try:
+            twins = stack.enter_context(reading(pair, choices))
+        except ToolError:
+            left = pair.side(source_client) if source_client else last_worked_on(pair.sessions)
+            return _around_damage(stores, pair, left, choices)
+        source, target = from_side(twins, source_client or _source_of(twins, here))
+        try:
+            outcome = bring_over(stores, pair, source, target, choices)
+        except CannotAppend:  # Planning uses a conversation up, so it is read again.
+            return fresh_twin(stores, pair, stores.read(pair.side(source.client)), choices)
+    follow_rename(stores, pair, twins, choices.request, outcome)
+    return finish(stores, pair, choices.request, outcome)
 
 
 def _around_damage(stores: Stores, pair: Pair, source: Session, choices: Choices) -> Outcome:
@@ -91,17 +95,12 @@ def _source_of(twins: Twins, here: str | None) -> str:
             has_news = sides[other.client].has_work or (other.entries and _was_rewound(holder, other))
             return other.client if has_news else holder.client
         return here or max(sides, key=lambda client: sides[client].latest)
-    return here or max(twins, key=_own_work_time).client
+    return here or max(twins, key=lambda twin: twin.own_work_time).client
 
 
 def _was_rewound(holder: Conversation, other: Conversation) -> bool:
     rewound = {key for member in other.family() for key in member.rewound}
     return any(entry.key in rewound for entry in family_side(holder, other).orphans)
-
-
-def _own_work_time(conversation: Conversation) -> int:
-    entries = [entry for member in conversation.family() for entry in member.entries]
-    return max((entry.time for entry in entries if is_work(entry) and not entry.mark), default=0)
 
 
 def bring_over(stores: Stores, pair: Pair, source: Conversation, target: Conversation, choices: Choices) -> Outcome:

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TypeVar
 
 from zcode_toolkit.base.errors import ToolError
 from zcode_toolkit.base.jsonio import Json
-from zcode_toolkit.model.client import Client, Session, Stale
+from zcode_toolkit.model.client import Session, Stale
 from zcode_toolkit.model.compare import (
     AHEAD,
     BEHIND,
@@ -23,6 +23,8 @@ from zcode_toolkit.model.compare import (
 from zcode_toolkit.model.conversation import CLIENT_NAMES, Conversation
 from zcode_toolkit.model.report import Report
 from zcode_toolkit.model.request import Request
+from zcode_toolkit.move.bookmarks import reading
+from zcode_toolkit.move.choices import Choices
 from zcode_toolkit.move.pairs import Pair
 from zcode_toolkit.move.parting import Diverged, only_in_family
 from zcode_toolkit.move.standing import read_pair, standing, status, worked
@@ -33,24 +35,6 @@ from zcode_toolkit.move.write import UNCHANGED, Outcome, write
 Twins = tuple[Conversation, Conversation]
 T = TypeVar("T")
 _STALE_TRIES = 3
-
-
-@dataclass
-class Choices:
-    """What the flags of a sync mean depends on the way it goes, as for a move."""
-
-    request: Request
-    budget_given: bool = False
-    keep_reasoning: bool | None = None
-    source: str | None = None  # --from
-    merge: bool = False
-
-    def towards(self, client: Client) -> Request:
-        options = self.request.options
-        if not self.budget_given:
-            options = replace(options, budget=client.defaults.budget, only_new=True)
-        keep = client.defaults.keep_reasoning if self.keep_reasoning is None else self.keep_reasoning
-        return replace(self.request, options=replace(options, keep_reasoning=keep))
 
 
 def from_side(twins: Twins, client: str) -> Twins:
@@ -133,9 +117,8 @@ def in_step(pair: Pair, request: Request) -> Outcome:
     return Outcome(UNCHANGED, second.client.name, first.id, second.id, first.title, second.cwd, "")
 
 
-def finish(stores: Stores, pair: Pair, twins: Twins, request: Request, outcome: Outcome) -> Outcome:
+def finish(stores: Stores, pair: Pair, request: Request, outcome: Outcome) -> Outcome:
     """What goes with any sync of a pair that stays a pair, once the turns are carried."""
-    follow_rename(stores, pair, twins, request, outcome)
     _see_to_former_twins(stores, pair, request, outcome)
     for session in pair.sessions:
         if request.commit and outcome.action != UNCHANGED and session.client.name != outcome.client:
@@ -189,24 +172,31 @@ def _from_one_side(stores: Stores, pair: Pair, source_client: str, choices: Choi
 def sync_pair(stores: Stores, pair: Pair, choices: Choices) -> Outcome:
     if choices.source:
         return _from_one_side(stores, pair, choices.source, choices)
-    twins = first, second = read_pair(pair)
-    found = family_standing(first, second)
-    if found == IN_STEP:
-        outcome = in_step(pair, choices.request)
-    elif found == AHEAD:
-        outcome = carry(stores, first, choices, second)
-    elif found == BEHIND:
-        outcome = carry(stores, second, choices, first)
-    elif choices.merge:
-        outcome = _merge(stores, pair, twins, choices)
-    else:
-        raise Diverged(first, second)
-    return finish(stores, pair, twins, choices.request, outcome)
+    with reading(pair, choices) as twins:
+        first, second = twins
+        found = family_standing(first, second)
+        if found == IN_STEP:
+            outcome = in_step(pair, choices.request)
+        elif found == AHEAD:
+            outcome = carry(stores, first, choices, second)
+        elif found == BEHIND:
+            outcome = carry(stores, second, choices, first)
+        elif choices.merge:
+            outcome = _merge(stores, pair, twins, choices)
+        else:
+            raise Diverged(first, second)
+    follow_rename(stores, pair, twins, choices.request, outcome)
+    return finish(stores, pair, choices.request, outcome)
+
+
+def _is_idle(stores: Stores, pair: Pair) -> bool:
+    """Told by tips and titles, without reading either twin."""
+    return pair.first.title == pair.second.title and standing(stores.pairs, pair) == IN_STEP
 
 
 def sync_if_needed(stores: Stores, pair: Pair, choices: Choices) -> Outcome:
-    """For many pairs, most of which are idle. Those are told by their tips and titles."""
-    if pair.first.title == pair.second.title and standing(stores.pairs, pair) == IN_STEP:
+    """For many pairs, most of which are idle."""
+    if _is_idle(stores, pair):
         return in_step(pair, choices.request)
     return again_if_stale(lambda: sync_pair(stores, pair, choices))
 
@@ -221,6 +211,8 @@ def require_in_store(session: Session) -> None:
 def sync(stores: Stores, session: Session, choices: Choices) -> Outcome:
     require_in_store(session)
     if pair := stores.pairs.of(session):
+        if not choices.source and _is_idle(stores, pair):
+            return finish(stores, pair, choices.request, in_step(pair, choices.request))
         return again_if_stale(lambda: sync_pair(stores, pair, choices))
     if choices.source and choices.source != session.client.name:
         raise ToolError(f"{session.id} has no twin in {CLIENT_NAMES[choices.source]} to take from. Leave out --from.")

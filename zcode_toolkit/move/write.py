@@ -43,6 +43,7 @@ class Outcome:
     out_dir: str | None = None
     next_step: str = ""
     held_open: bool = False  # By the running client, which must let go before an undo.
+    snapshot_bytes: int = 0  # If `backup` is a copy of the whole store.
     merged: bool = False  # What it adds happened while the target went on too.
     other_half: Outcome | None = None  # Of a merge: the write into the source.
     renamed: list[Json] = field(default_factory=list)
@@ -112,7 +113,7 @@ def write(
     if request.out_dir:
         outcome.out_dir = leave_files(stores, request.out_dir, client.name, prepared)
     if request.commit and outcome.action != UNCHANGED:
-        outcome.backup, outcome.listing, outcome.next_step, outcome.held_open = client.apply(prepared)
+        vars(outcome).update(client.apply(prepared)._asdict())
         outcome.written = True
         stores.journal.note_write(Written(stores.stamp, client.name, target_id))
     return outcome

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
-from contextlib import ExitStack
+from collections.abc import Collection, Sequence
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -13,9 +13,9 @@ import zcode_migrate
 import zcode_read
 from zcode_common import Store, columns
 from zcode_read import MOVED_CHILDREN, Database, stored_rows
-from zcode_toolkit.base.errors import Continued, ToolError
+from zcode_toolkit.base.errors import Continued, ToolError, size_text
 from zcode_toolkit.base.files import one_writer
-from zcode_toolkit.base.jsonio import dumps
+from zcode_toolkit.base.jsonio import Json, dumps
 from zcode_toolkit.base.text import shell_line
 from zcode_toolkit.model.budget import FIDELITY
 from zcode_toolkit.model.client import Applied, Health, Prepared, Session, UndoPlan
@@ -25,10 +25,11 @@ from zcode_toolkit.model.marks import NEW, Batch, digest
 from zcode_toolkit.model.names import SAFE_ID, NoSuchPointer, derived_id, ids_in_use
 from zcode_toolkit.model.report import Report
 from zcode_toolkit.model.request import Request, Safety
-from zcode_toolkit.zcode import presence
+from zcode_toolkit.zcode import bookmark, presence, restore
 from zcode_toolkit.zcode import undo as zcode_undo
 from zcode_toolkit.zcode.parts import CHILD_PREFIX
 from zcode_toolkit.zcode.selection import Selection, choose, used_selections
+from zcode_toolkit.zcode.snapshot import find_snapshot, snapshot_at, snapshots
 
 
 class ZCodeSession:
@@ -122,7 +123,20 @@ class ZCodeClient:
     def health(self) -> Health:
         index = str(self.store.index) if self.database.has_index else "none (only the desktop has one)"
         folder = self.store.path.parent
-        return Health({"ZCode index": index}, [] if os.access(folder, os.W_OK) else [f"Make {folder} writable."])
+        facts = {"ZCode index": index, "ZCode snapshots": self._snapshots_in_words()}
+        return Health(facts, [] if os.access(folder, os.W_OK) else [f"Make {folder} writable."])
+
+    def _snapshots_in_words(self) -> str:
+        found = snapshots(self.store)
+        if not found:
+            return "none"
+        text = (
+            f"{len(found)}, {size_text(sum(one.size for one in found))}. To free that, delete the folders in "
+            f"{self.store.path.parent} that `dsh2zcode rollback --list-backups` names; `undo` needs none"
+        )
+        if kept := [one.path.name for one in found if one.kept]:
+            text += f". Spare {', '.join(kept)}: what an undo removed may be only there"
+        return text
 
     def list(self) -> Sequence[Session]:
         if not self.store.path.is_file():
@@ -149,6 +163,15 @@ class ZCodeClient:
 
     def read(self, session: Session, children: bool = True, salvage: bool = False) -> Conversation:
         return self.database.read(row_of(session), children)
+
+    def bookmark(self, session: Session, conversation: Conversation) -> Json | None:
+        return bookmark.take(self.database, row_of(session), conversation)
+
+    def read_after(self, session: Session, place: Json, without: Collection[str]) -> Conversation:
+        return bookmark.read_after(self.database, row_of(session), place, without)
+
+    def fingerprint(self, session: Session) -> str:
+        return bookmark.fingerprint(self.database, session.id)
 
     def record(self, session: Session, conversation: Conversation, ref: int) -> str | int:
         rows = stored_rows(conversation).rows
@@ -220,10 +243,12 @@ class ZCodeClient:
         zcode_migrate.apply(self.store, prepared.delivery, prepared.selection, request.history, request.safety, report)
         for warning in report.warnings:
             prepared.report.warn(warning)
-        snapshot = request.safety.snapshot
+        snapshot = request.safety.snapshot or request.safety.light_snapshot
         # Asked again: the desktop reads a session's history a moment before it says that it has it loaded.
         next_step = self._next_step(prepared.delivery)
-        return Applied(str(snapshot) if snapshot else None, "", next_step, self._is_loaded(prepared.delivery.target_id))
+        size = snapshot_at(request.safety.snapshot).size if request.safety.snapshot else 0
+        held_open = self._is_loaded(prepared.delivery.target_id)
+        return Applied(str(snapshot) if snapshot else None, "", next_step, held_open, size)
 
     def rename(self, session: Session, title: str, time: int, safety: Safety) -> None:
         self.database.refresh()
@@ -261,12 +286,16 @@ class ZCodeClient:
         zcode_undo.apply(self.store, plan.removals, safety, keep_copy)
         return safety.snapshot
 
-    def purge(self, snapshot: Path, name: str, safety: Safety, dry_run: bool) -> zcode_undo.Restore:
+    def purge(self, snapshot_name: str, name: str, safety: Safety, dry_run: bool) -> restore.Restore:
         """Put one session back as a snapshot has it. Only ZCode has snapshots, so this is not in the protocol."""
-        wanted = zcode_undo.plan_restore(self.database, snapshot, name)
+        session_id = None
+        with suppress(ToolError):  # It may be only in the snapshot.
+            session_id = self.database.find(name).id
+        snapshot = find_snapshot(self.store, snapshot_name, session_id)
+        wanted = restore.plan_restore(self.database, snapshot.path, name)
         if wanted.continued and not safety.force:
             raise Continued(wanted.sessions[0])
         if not dry_run:
             self.database.refresh()
-            zcode_undo.restore(self.store, wanted, safety)
+            restore.restore(self.store, wanted, safety)
         return wanted

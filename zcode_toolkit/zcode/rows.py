@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from zcode_common import METADATA_KEY, Store, artifact_uri
 from zcode_map import CallIds, translate
-from zcode_read import stored_rows
+from zcode_read import StoredRows, stored_rows
 from zcode_toolkit.base.errors import MAX_LINE, TooLarge, ToolError, size_text
 from zcode_toolkit.base.files import shown
 from zcode_toolkit.base.jsonio import Json, dumps
@@ -26,7 +26,6 @@ from zcode_toolkit.model.conversation import (
     Reasoning,
     Step,
     Usage,
-    calls,
     content_text,
 )
 from zcode_toolkit.model.delivery import Delivery
@@ -99,12 +98,13 @@ class RowBuilder:
         self._selection = selection
         self._path = {"cwd": delivery.cwd, "root": delivery.cwd}
         existing = delivery.existing
-        self._call_ids = CallIds({call.id for call in calls(existing.entries)} if existing else set(), report)
-        self._chain: list[Row] = list(stored_rows(existing).rows) if existing else []
-        self._revert: Json = stored_rows(existing).revert if existing else {}
+        self._call_ids = CallIds(existing.call_ids if existing else set(), report)
+        stored = stored_rows(existing) if existing else StoredRows([], {})
+        self._chain = list(stored.rows)
+        self._revert = stored.revert
         self._row_of = {entry.key: row for row in self._chain for entry in row.entries}
-        self._parent = next((row.id for row in reversed(active(self._chain, self._revert)) if row.user), "")
-        self._suffix = digest(f"{delivery.target_id} {len(self._chain)}")
+        self._parent = stored.last_user_row()
+        self._suffix = digest(f"{delivery.target_id} {stored.count}")
         self._turn: str | None = None
         self._front: list[Entry] = []  # Live entries that come before the entry in hand.
         self._leading = 0  # How many rows stand in front of the newest summary.

@@ -1,4 +1,8 @@
-"""Snapshots of ZCode's databases, in `_import-backup-<timestamp>` folders beside the session database."""
+"""Snapshots of ZCode's databases, in `_import-backup-<timestamp>` folders beside the session database.
+
+A whole one copies both databases. A light one only notes where each session ended before an append, which is all that
+it takes to put that session back, since an append changes no row that was there.
+"""
 
 from __future__ import annotations
 
@@ -18,16 +22,23 @@ PREFIX = "_import-backup-"
 DB_NAME = "db.sqlite"
 INDEX_NAME = "tasks-index.sqlite"
 _MANIFEST = "zcode-tool.json"
+_WEEK_MS = 7 * 24 * 60 * 60 * 1000
 
 
 class Snapshot(NamedTuple):
     path: Path
     reason: str
     kept: bool  # It may be the only copy of something, so it is never removed for being old.
+    ends: Json | None = None  # Of a light one: by session id, its `messages`, the `last` one's id, and its `before`.
+    stamp: int = 0  # Of a light one: the command that took it.
+
+    @property
+    def size(self) -> int:
+        return sum(file.stat().st_size for file in self.path.iterdir())
 
     def to_json(self) -> Json:
-        size = sum(file.stat().st_size for file in self.path.iterdir())
-        return {"name": self.path.name, "path": str(self.path), "reason": self.reason, "kept": self.kept, "bytes": size}
+        named = {"name": self.path.name, "path": str(self.path), "reason": self.reason}
+        return {**named, "kept": self.kept, "bytes": self.size, "whole": self.ends is None}
 
 
 def snapshots(store: Store) -> list[Snapshot]:
@@ -35,13 +46,25 @@ def snapshots(store: Store) -> list[Snapshot]:
     found = []
     for path in sorted(store.path.parent.glob(f"{PREFIX}*")):
         with suppress(OSError, *MISSHAPEN):
-            manifest = loads((path / _MANIFEST).read_text("utf-8"))
-            found.append(Snapshot(path, manifest["reason"], manifest["kept"]))
+            found.append(snapshot_at(path))
     return found
 
 
-def find_snapshot(store: Store, name: str) -> Snapshot:
-    found = [one for one in snapshots(store) if name in ("latest", one.path.name, one.path.name[len(PREFIX) :])]
+def snapshot_at(path: Path) -> Snapshot:
+    manifest = loads((path / _MANIFEST).read_text("utf-8"))
+    return Snapshot(path, manifest["reason"], manifest["kept"], manifest.get("ends"), manifest.get("stamp", 0))
+
+
+def is_whole_one_due(store: Store) -> bool:
+    """Before an append. A folder's name says when it was taken."""
+    week_ago = PREFIX + stamp_text(now() - _WEEK_MS)
+    return not any(one.ends is None and one.path.name >= week_ago for one in snapshots(store))
+
+
+def find_snapshot(store: Store, name: str, session_id: str | None = None) -> Snapshot:
+    """With `session_id`, "latest" passes over the light ones of other sessions."""
+    usable = [one for one in snapshots(store) if name != "latest" or one.ends is None or session_id in one.ends]
+    found = [one for one in usable if name in ("latest", one.path.name, one.path.name[len(PREFIX) :])]
     if not found:
         raise ToolError(f'There is no snapshot "{name}" beside {store}. See `dsh2zcode rollback --list-backups`.')
     return found[-1]
@@ -69,13 +92,31 @@ def take(store: Store, reason: str, progress: Progress, kept: bool = False) -> P
             f"A snapshot of ZCode's database needs {size_text(needed)}, and the disk has {size_text(free)} free. "
             "Nothing was written. Free some space, or pass --no-backup."
         )
+    return _make(store, {"format": 1, "reason": reason, "kept": kept}, sources, progress)
+
+
+def take_light(store: Store, reason: str, stamp: int, ends: Json, so_far: Path | None) -> Path:
+    """One command has one. `so_far` is that, if it has written to another session already."""
+    manifest = {"format": 2, "reason": reason, "kept": False, "stamp": stamp, "ends": ends}
+    if so_far is None:
+        return _make(store, manifest, {}, lambda label, done, total: None)
+    earlier = snapshot_at(so_far)
+    _write_manifest(so_far, {**manifest, "reason": earlier.reason, "ends": {**ends, **(earlier.ends or {})}})
+    return so_far
+
+
+def _write_manifest(folder: Path, manifest: Json) -> None:
+    publish(folder / _MANIFEST, [dumps(manifest).encode("utf-8", "backslashreplace")])
+
+
+def _make(store: Store, manifest: Json, sources: dict[str, Path], progress: Progress) -> Path:
     scratch = _scratch(store)
     stamp = now()
     try:
         scratch.mkdir(mode=0o700)
         for name, path in sources.items():
             _copy(path, scratch / name, progress)
-        publish(scratch / _MANIFEST, [dumps({"format": 1, "reason": reason, "kept": kept}).encode("utf-8", "replace")])
+        _write_manifest(scratch, manifest)
         while (folder := store.path.with_name(PREFIX + stamp_text(stamp))).exists():
             stamp += 1
         replace(scratch, folder)
@@ -94,8 +135,11 @@ def _copy(source: Path, target: Path, progress: Progress) -> None:
 
 
 def prune(store: Store, keep: int) -> list[Path]:
-    old = [snapshot.path for snapshot in snapshots(store) if not snapshot.kept][:-keep]
-    for path in old:
+    """Whole ones and light ones are counted apart. Returns the whole ones that were removed."""
+    ordinary = [snapshot for snapshot in snapshots(store) if not snapshot.kept]
+    old = [snapshot.path for snapshot in ordinary if snapshot.ends is None][:-keep]
+    light = [snapshot.path for snapshot in ordinary if snapshot.ends is not None][:-keep]
+    for path in old + light:
         replace(path, _scratch(store))  # Renamed first, so that a half-deleted snapshot is never offered.
         clear_unfinished(store)
     return old

@@ -1,4 +1,4 @@
-"""Taking our last write out of ZCode's store, or restoring one session from a snapshot."""
+"""Taking our last write out of ZCode's store."""
 
 from __future__ import annotations
 
@@ -7,7 +7,6 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from zcode_common import (
     ARTIFACT_SCHEME,
@@ -17,7 +16,6 @@ from zcode_common import (
     columns,
     insert,
     quoted,
-    read_only,
     row_json,
     update,
 )
@@ -46,6 +44,7 @@ class Removal:
     messages: list[str] = field(default_factory=list)
     before: Json = field(default_factory=dict)
     continued: bool = False
+    to_snapshot: bool = False  # Whatever came later goes too, our other writes included.
 
     def describe(self) -> str:
         if self.whole:
@@ -53,30 +52,30 @@ class Removal:
         return f"the last {counted(len(self.messages), 'message')} of {self.session.id}"
 
 
-def _family(database: Database, root: Session) -> list[Session]:
+def family_of(database: Database, root: Session) -> list[Session]:
     family = [root]
     for member in family:  # The list grows as it is read, so grandchildren get their turn.
         family += [child for child in database.children(member.id) if child not in family]
     return family
 
 
-def _continued(database: Database, session: Session, after: int) -> bool:
+def is_continued(database: Database, session: Session, after: int) -> bool:
     """Whether anything but ZCode's own reminders follows message number `after`."""
     try:
         conversation = database.read(session, children=False)
     except ToolError:
         return True
     later = [entry for row in stored_rows(conversation).rows[after:] for entry in row.entries]
-    return any(map(is_news, later)) or _has_queued_prompt(conversation)
+    return any(map(is_news, later)) or has_queued_prompt(conversation)
 
 
-def _has_queued_prompt(conversation: Conversation) -> bool:
+def has_queued_prompt(conversation: Conversation) -> bool:
     return any(code == "queued-prompt" for _, code in conversation.changes)
 
 
 def plan(database: Database, root: Session) -> list[Removal]:
     """What our newest command wrote into a session and its subagents. Parents come before their children."""
-    last = {session: database.last_batch(session.id) for session in _family(database, root)}
+    last = {session: database.last_batch(session.id) for session in family_of(database, root)}
     if not any(last.values()):
         raise ToolError(
             f"zcode-tool wrote nothing into {root.id}, so there is nothing to undo. Delete it in ZCode if you wish."
@@ -94,7 +93,7 @@ def plan(database: Database, root: Session) -> list[Removal]:
             disturbed = any(last.get(child) is None for child in database.children(session.id))
         else:  # The user has rewound it since.
             disturbed = database.revert_text(session.id) != text_or(removal.before.get("revert"))
-        removal.continued = disturbed or _continued(database, session, end)
+        removal.continued = disturbed or is_continued(database, session, end)
         if removal.continued and not removal.whole:  # What follows answers these rows, and cites them.
             names = [row[0] for row in database.messages(session.id, "id")]
             removal.messages = names[names.index(removal.messages[0]) :]
@@ -117,15 +116,15 @@ def _collect_messages(database: Database, removal: Removal) -> int:
     return end
 
 
-def _session_tables(db: sqlite3.Connection) -> list[str]:
+def session_tables(db: sqlite3.Connection) -> list[str]:
     """Messages before the tables that refer to them."""
     query = "select name from sqlite_master where type = 'table' order by name != 'message'"
     names = [row[0] for row in db.execute(query)]
     return [name for name in names if name not in _NOT_SESSION_CONTENT and "session_id" in columns(db, name)]
 
 
-def _clear(out: Writing, session_id: str) -> None:
-    for table in reversed(_session_tables(out.db)):
+def clear_session(out: Writing, session_id: str) -> None:
+    for table in reversed(session_tables(out.db)):
         out.db.execute(f"delete from {quoted(table)} where session_id = ?", [session_id])
     if out.index:  # Not a tombstone: the same session may be moved here again.
         out.index.execute("delete from tasks where task_id = ?", [session_id])
@@ -165,7 +164,7 @@ def _note_unused_artifacts(store: Store, db: sqlite3.Connection, going: dict[str
 
 
 @contextmanager
-def _undoing(
+def undoing(
     store: Store, going: dict[str, set[str] | None], safety: Safety, copy_reason: str | None, index_first: bool = True
 ) -> Iterator[Writing]:
     """With `copy_reason`, a snapshot is kept for good, and so are the files that it cites."""
@@ -185,14 +184,14 @@ def apply(store: Store, removals: list[Removal], safety: Safety, keep_copy: bool
     lossy = keep_copy or any(removal.continued for removal in removals)
     reason = f"before a rollback of {removals[0].session.id}" if lossy else None
     going = {removal.session.id: None if removal.whole else set(removal.messages) for removal in removals}
-    with _undoing(store, going, safety, reason) as out:
+    with undoing(store, going, safety, reason) as out:
         for removal in reversed(removals):
             name = removal.session.id
             count = out.db.execute("select count(*) from message where session_id = ?", [name]).fetchone()[0]
             if count != removal.count:
                 raise ToolError(f"{name} changed just now, so nothing was undone. Run this again.")
             if removal.whole:
-                _clear(out, name)
+                clear_session(out, name)
                 out.db.execute("delete from session where id = ?", [name])
             else:
                 _cut(out, removal)
@@ -206,17 +205,21 @@ def _cut(out: Writing, removal: Removal) -> None:
     db.executemany("delete from part where message_id = ?", [[message] for message in removal.messages])
     db.executemany("delete from message where id = ?", [[message] for message in removal.messages])
     if columns(db, "input_history"):
-        db.execute("delete from input_history where instr(id, ?) = 1", [history_prefix(removal.batch)])
+        # Our ids sort by their stamp, and "~" after every character that follows the prefix.
+        prefix = history_prefix(removal.batch)
+        end = prefix.removesuffix(f"{removal.batch.stamp}_") if removal.to_snapshot else prefix
+        db.execute("delete from input_history where id >= ? and id < ?", [prefix, f"{end}~"])
     if type(before.get("time_updated")) is int:
         db.execute("update session set time_updated = ? where id = ?", [before["time_updated"], name])
     if "revert" in columns(db, "session"):  # A later rewind cites rows that are going, and would hide all new ones.
         db.execute("update session set revert = ? where id = ?", [text_or(before.get("revert")) or None, name])
     if "last_outcome" in before:
         update(db, "session", {"last_outcome": before["last_outcome"]}, id=name)
+    overrules = removal.continued or removal.to_snapshot
     for table in STATE_TABLES:
         if type(before.get(table)) is list and columns(db, table):
             later = f"select 1 from {table} where session_id = ? and time_updated > ?"
-            if not removal.continued and db.execute(later, [name, whole(before.get("state_time"))]).fetchone():
+            if not overrules and db.execute(later, [name, whole(before.get("state_time"))]).fetchone():
                 continue  # The user has set it since.
             db.execute(f"delete from {table} where session_id = ?", [name])
             for row in before[table]:
@@ -226,74 +229,3 @@ def _cut(out: Writing, removal: Removal) -> None:
         task = {"updated_at": before["task_updated_at"]}
     if out.index:
         update(out.index, "tasks", task, task_id=name)
-
-
-@dataclass
-class Restore:
-    """One session and its subagents, back as a snapshot has them."""
-
-    snapshot: Path
-    sessions: list[str]  # The main one first.
-    in_snapshot: bool
-    continued: bool  # It has conversation that is neither in the snapshot nor from us.
-
-
-def _differs(now: Database, then: Database, session: Session) -> bool:
-    """Whether a session has conversation that is neither in the snapshot nor ours, be it only a late result."""
-    try:
-        conversation = now.read(session, children=False)
-        changed = any(
-            now.parts(session.id, row.id) != then.parts(session.id, row.id)
-            for row in stored_rows(conversation).rows
-            if any(is_news(entry) and not entry.mark for entry in row.entries)
-        )
-    except (ToolError, ValueError):
-        return True
-    return changed or _has_queued_prompt(conversation)
-
-
-def plan_restore(database: Database, snapshot: Path, name: str) -> Restore:
-    saved = Store(snapshot / zcode_snapshot.DB_NAME)
-    with saved.reading() as db:
-        then = Database(saved, db)
-        try:
-            root = database.find(name)
-        except ToolError:
-            if not any(name in (session.id, session.title) for session in then.sessions.values()):
-                raise
-            root = then.find(name)
-        if root.id not in then.sessions and not database.origin(root.id):
-            raise ToolError(
-                f"{root.id} is not in {snapshot.name}, and zcode-tool did not make it. Name a later snapshot."
-            )
-        members = _family(then, root) + _family(database, root)
-        family = list(dict.fromkeys(session.id for session in members))
-        still_here = [database.sessions[member] for member in family if member in database.sessions]
-        continued = any(_differs(database, then, session) for session in still_here)
-        return Restore(snapshot, family, root.id in then.sessions, continued)
-
-
-def restore(store: Store, wanted: Restore, safety: Safety) -> None:
-    reason = f"before restoring {wanted.sessions[0]}" if wanted.continued else None
-    with (
-        _undoing(store, dict.fromkeys(wanted.sessions), safety, reason, index_first=not wanted.in_snapshot) as out,
-        read_only(wanted.snapshot / zcode_snapshot.DB_NAME) as then,
-    ):
-        out.db.execute("pragma defer_foreign_keys = on")
-        for name in wanted.sessions:
-            _clear(out, name)
-            out.db.execute("delete from session where id = ?", [name])
-            _copy_rows(then, out.db, "session", "id", name)
-            for table in _session_tables(out.db):
-                _copy_rows(then, out.db, table, "session_id", name)
-        for name in wanted.sessions:
-            _copy_rows(then, out.db, "session_task_link", "child_session_id", name)
-        if out.index and (wanted.snapshot / zcode_snapshot.INDEX_NAME).is_file():
-            with read_only(wanted.snapshot / zcode_snapshot.INDEX_NAME) as index:
-                _copy_rows(index, out.index, "tasks", "task_id", wanted.sessions[0])
-
-
-def _copy_rows(source: sqlite3.Connection, target: sqlite3.Connection, table: str, key: str, value: str) -> None:
-    if key in columns(source, table) and columns(target, table):
-        for row in source.execute(f"select * from {quoted(table)} where {key} = ? order by rowid", [value]):
-            insert(target, table, dict(row), "insert or replace")

@@ -1,0 +1,26 @@
+"""What the user asks of a sync or a switch, before it is known which way that goes."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+from zcode_toolkit.model.client import Client
+from zcode_toolkit.model.request import Request
+
+
+@dataclass
+class Choices:
+    """What the flags of a sync mean depends on the way it goes, as for a move."""
+
+    request: Request
+    budget_given: bool = False
+    keep_reasoning: bool | None = None
+    source: str | None = None  # --from
+    merge: bool = False
+
+    def towards(self, client: Client) -> Request:
+        options = self.request.options
+        if not self.budget_given:
+            options = replace(options, budget=client.defaults.budget, only_new=True)
+        keep = client.defaults.keep_reasoning if self.keep_reasoning is None else self.keep_reasoning
+        return replace(self.request, options=replace(options, keep_reasoning=keep))

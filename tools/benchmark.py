@@ -4,8 +4,8 @@ The floor only decompresses and parses every line, or selects and parses every r
 """
 
 import argparse
+import json
 import os
-import random
 import shutil
 import sqlite3
 import subprocess
@@ -23,95 +23,17 @@ ROW_FLOOR = """import json, sqlite3, sys, zstandard
 db = sqlite3.connect(sys.argv[1])
 for table in ("message", "part"):
     for (data,) in db.execute(f"select data from {table} where session_id = ?", [sys.argv[2]]): json.loads(data)"""
-WORDS = 'def return self total price cart order if else for in import value None 修复 订单 = ( ) : . , " [ ]'.split()  # noqa: SIM905
+HOOK = "import sys; sys.path[0] = sys.argv.pop(1); from zcode_toolkit.cli.hook import main; main()"
 
 
-def generate(folder, events, compactions, sessions):
-    """One long session of about 1.2 kB an event and three events a frame, and perhaps many short ones."""
-    sys.path.insert(0, str(ROOT))
-    from zcode_toolkit.samples.dsh import DshScript
-    from zcode_toolkit.samples.zcode import create_store, editing
-
-    chance = random.Random(1)
-    lines = [" ".join(chance.choices(WORDS, k=14)) for _ in range(5000)]
-
-    class Script(DshScript):
-        """Adds what makes real events large: the streamed deltas of each reply, and the lines of each read."""
-
-        def __init__(self, name):
-            super().__init__(name, str(folder))
-            write = self.out.write
-
-            def framed(event):
-                data = event["data"]
-                if event["type"] == "assistant/message":
-                    data["usage"] = {"inputTokens": 9000, "outputTokens": 200}
-                    for index, block in enumerate(data["message"]["content"]):
-                        said = block.get("text") or block["arguments"]
-                        pieces = [said[at : at + 12] for at in range(0, len(said), 12)]
-                        data["stream"].append(
-                            {"type": "chunks", "index": index, "dt": [9] * len(pieces), "texts": pieces}
-                        )
-                write(event)
-                if event["seq"] % 3 == 2:
-                    end_frame()
-
-            end_frame, self.out.write, self.out.end_frame = self.out.end_frame, framed, lambda: None
-            self.end = end_frame
-
-        def save(self, home):
-            self.out.close_turn("completed")
-            self.end()
-            return super().save(home)
-
-        def prune(self):
-            node = self.out.life.nodes[seq := max(self.out.life.nodes)]
-            span = {"shadowedRange": {"start": seq, "end": seq}, "shadowedSeqs": [seq], "shadowedTokenCount": 0}
-            self.out.add("compaction/prune", span)
-            data = {**node.rest, "message": {**node.rest["message"], "content": [{"type": "text", "text": "pruned"}]}}
-            operation = {"op": "replace", "startSeq": seq, "endSeq": seq}
-            self.out.add("tool/result", data, surfaceOp=operation, sourceEventSeqs=[seq])
-
-    def text(count):
-        return "\n".join(chance.choices(lines, k=count))
-
-    def session(name, size):
-        script, turn = Script(name), 0
-        script.title(f"Session {name}")
-        while script.out.checker.next_seq < size:
-            turn += 1
-            first = script.prompt(text(3))
-            for _ in range(5):
-                numbered = "\n".join(f"{at}: {line}" for at, line in enumerate(text(70).split("\n"), 1))
-                call = chance.choice(
-                    [
-                        ("bash", {"description": "Run the tests", "command": "pytest -q"}, text(55)),
-                        ("read", {"file_path": "cart.py"}, numbered),
-                        ("edit", {"file_path": "cart.py", "old_string": text(6), "new_string": text(7)}, "Updated."),
-                    ]
-                )
-                script.reply({"type": "reasoning", "text": text(6)}, text(2), call)
-            if compactions:
-                script.prune()
-            script.reply(text(6))
-            if compactions and turn % 5 == 0:
-                script.compact(text(20), first)
-        return script.save(folder / "dsh")
-
-    create_store(folder / "zcode")
-    with editing(folder / "zcode", "sess_own") as own:
-        own.create("The user's own", str(folder)).prompt("Hello")
-    for index in range(sessions):
-        session(f"session-{index}", 100)
-    print(session("session-long", events))
-
-
-def measure(*command, before=lambda: None, rounds=3):
+def measure(*command, before=lambda: None, rounds=3, given=""):
     """The least CPU time of a few runs, and the peak memory in MB."""
     results = []
     for _ in range(rounds):
         before()
-        process = subprocess.Popen([str(word) for word in command], stdout=subprocess.DEVNULL)
+        process = subprocess.Popen([str(word) for word in command], stdin=subprocess.PIPE, stdout=subprocess.DEVNULL)
+        process.stdin.write(given.encode())
+        process.stdin.close()
         _, status, usage = os.wait4(process.pid, 0)
         process.returncode = status
         assert status == 0, command
@@ -125,10 +47,8 @@ def row(name, result, floor=None, unit="the floor"):
 
 
 def prepare(scratch, events, compactions=0, sessions=0):
-    """In a process of its own: a child's peak memory would otherwise start from ours."""
     folder = Path(tempfile.mkdtemp(dir=scratch))
-    words = [sys.executable, __file__, "--generate", *map(str, (folder, events, compactions, sessions))]
-    return folder, Path(subprocess.run(words, stdout=subprocess.PIPE, text=True, check=True).stdout.strip())
+    return folder, Path(aside("generate", folder, events, compactions, sessions))
 
 
 def both_ways(folder, log):
@@ -152,35 +72,88 @@ def both_ways(folder, log):
     )
 
 
+def aside(*words):
+    """In a process of its own: a child's peak memory would otherwise start from ours."""
+    command = [sys.executable, ROOT / "tools" / "benchmark_stores.py", *map(str, words)]
+    return subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout.strip()
+
+
+def disk_used(*folders):
+    return sum(path.stat().st_size for folder in folders for path in folder.rglob("*") if path.is_file()) / 1e6
+
+
+def user(scratch, events, sessions):
+    """Stores in which every session has a twin. Returns their folder, and the flags that name them."""
+    folder, _ = prepare(scratch, events, 0, sessions)
+    stores = ["--db", folder / "zcode", "--root", folder / "dsh"]
+    whole = ["--fidelity", "full", "--keep-reasoning", "--commit", *stores]
+    return folder, stores, measure(*TOOL, "dsh2zcode", "convert", "--all", *whole, rounds=1)
+
+
+def one_turn(folder, stores, client, rounds):
+    """From that client to the other."""
+    words = ["sync", "session-long", "--commit", *stores]
+    return measure(*TOOL, *words, before=lambda: aside("grow", folder, client), rounds=rounds)
+
+
+def daily_use(scratch, events, sessions, help_time):
+    new = user(scratch, 10, 0)[:2]
+    folder, stores, bulk = user(scratch, events, sessions)
+    size = (folder / "zcode" / "cli" / "db" / "db.sqlite").stat().st_size / 1e6
+    row(f"convert --all, {sessions + 1:,} sessions, to {size:.0f} MB", bulk)
+    for words in ("zcode2dsh list", "dsh2zcode list", "sync --all --commit", "sync session-long"):
+        row(f"{words}, all in step", measure(*TOOL, *words.split(), *stores))
+    row("The first turn of a pair, with no bookmark yet", one_turn(folder, stores, "zcode", rounds=1))
+    for client in ("dsh", "zcode"):
+        row(f"One turn from {client}", one_turn(folder, stores, client, 7), one_turn(*new, client, 7), "a new user's")
+    before = disk_used(folder, Path.home() / ".zcode-tool")
+    for client in ("dsh", "zcode"):
+        one_turn(folder, stores, client, rounds=1)
+    print(f"{'Disk left by one round trip':<52}{disk_used(folder, Path.home() / '.zcode-tool') - before:14.2f} MB")
+    allowed = (2 * help_time + 0.1, 0)
+    hook = [sys.executable, "-c", HOOK, ROOT, folder / "zcode", folder / "dsh"]
+    row("The plugin, with nothing new", measure(*hook, "dsh-prompt", "session-long", rounds=7), allowed, "its limit")
+    prompt = json.dumps({"session_id": aside("grow", folder, "zcode"), "prompt": "go on"})
+    row("The hook, with nothing new", measure(*hook, "zcode-prompt", rounds=7, given=prompt), allowed, "its limit")
+
+
+def huge_result(scratch):
+    folder = Path(tempfile.mkdtemp(dir=scratch))
+    aside("huge", folder)
+    stores = ["--db", folder / "zcode", "--root", folder / "dsh"]
+    row("ZCode to DSH, one Read result of 23 MB", measure(*TOOL, "switch", "sess_huge", *stores, rounds=1))
+
+
+def whole_sessions(scratch, events):
+    folder, log = prepare(scratch, events)
+    there, log_floor, home, row_floor = both_ways(folder, log)
+    row(f"DSH to ZCode, {events:,} events", there, log_floor)
+    row("ZCode to DSH, the same session", home, row_floor)
+    row("dsh scan, the same log", measure(*TOOL, "dsh", "scan", folder / "dsh"), log_floor)
+    small = both_ways(*prepare(scratch, events // 5, 1))
+    large = both_ways(*prepare(scratch, events * 2, 1))
+    row(f"DSH to ZCode, {events * 2:,} with compactions and prunes", large[0], small[0], "a tenth of it")
+    row("ZCode to DSH, the same session", large[2], small[2], "a tenth of it")
+    huge_result(scratch)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--events", type=int, default=50_000)
-    parser.add_argument("--sessions", type=int, default=2_000)
-    parser.add_argument("--generate", nargs=4, help=argparse.SUPPRESS)
+    parser.add_argument("--sessions", type=int, default=1_000)
+    parser.add_argument("--only", choices=["whole", "daily"])
     args = parser.parse_args()
-    if args.generate:
-        return generate(Path(args.generate[0]), *map(int, args.generate[1:]))
-    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    for name in ("PYTHONDONTWRITEBYTECODE", "ZCODE_TOOL_HOME"):
+        os.environ.pop(name, None)
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["HOME"] = scratch
         bare = measure(sys.executable, "-c", "import argparse, json, sqlite3, zstandard", rounds=20)
-        row("--help", measure(*TOOL, "--help", rounds=20), bare, "a bare Python")
-        folder, log = prepare(scratch, args.events)
-        there, log_floor, home, row_floor = both_ways(folder, log)
-        row(f"DSH to ZCode, {args.events:,} events", there, log_floor)
-        row("ZCode to DSH, the same session", home, row_floor)
-        row("dsh scan, the same log", measure(*TOOL, "dsh", "scan", folder / "dsh"), log_floor)
-        small = both_ways(*prepare(scratch, args.events // 5, 1))
-        large = both_ways(*prepare(scratch, args.events * 2, 1))
-        row(f"DSH to ZCode, {args.events * 2:,} with compactions and prunes", large[0], small[0], "a tenth of it")
-        row("ZCode to DSH, the same session", large[2], small[2], "a tenth of it")
-        folder, _ = prepare(scratch, 100, 0, args.sessions - 1)
-        stores = ["--db", folder / "zcode", "--root", folder / "dsh"]
-        bulk = measure(*TOOL, "dsh2zcode", "convert", "--all", "--commit", "--force", *stores, rounds=1)
-        row(f"convert --all, {args.sessions:,} sessions", bulk)
-        for words in ("zcode2dsh list", "dsh2zcode list", "sync --all --commit"):
-            row(f"{words}, {args.sessions:,} pairs in step", measure(*TOOL, *words.split(), *stores))
-    return None
+        helping = measure(*TOOL, "--help", rounds=20)
+        row("--help", helping, bare, "a bare Python")
+        if args.only != "daily":
+            whole_sessions(scratch, args.events)
+        if args.only != "whole":
+            daily_use(scratch, args.events, args.sessions, helping[0])
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 import json
 import os
 import threading
+import time
 from contextlib import contextmanager
 
 import pytest
@@ -72,6 +73,7 @@ def test_ten_crossings_and_a_spent_quota_need_no_restart(installed):
         done = world.ok("switch", "own")
         twin = done["target_id"]
         assert dsh.titles()[twin] == "The user's own" and done["next_step"] == "open it in DSH, under project"
+        assert dsh.call("session/list", _request={})["items"][0]["updatedAt"] > (time.time() - 600) * 1000
         assert twin in (world.root / "storages" / "workspace.json").read_text()
         for number in range(5):
             assert dsh.prompt(twin, f"d{number}") == {"kind": "completed"}
@@ -153,7 +155,8 @@ def test_a_failure_stops_one_prompt_and_an_absent_tool_stops_none(installed):
     world.grow("sess_own", "unreadable")
     world.sql("update part set data = '{' where instr(data, '\"unreadable')")
     with serving(world) as dsh:
-        stopped = dsh.prompt(twin, "my long prompt")["error"]["message"]
+        stopped = dsh.prompt(twin, "my long prompt\n  indented")["error"]["message"]
+        assert any(event["data"].get("text", "").endswith("\n  indented") for event in dsh.events(twin))
         assert "is damaged" in stopped and "my long prompt" in stopped and dsh.requests == []
         assert dsh.prompt(twin, "my long prompt") == {"kind": "completed"}
         patch = world.root / "cordis.patch.yml"

@@ -95,3 +95,13 @@ def test_doctor_says_how_each_stands_and_setup_replaces_an_outdated_entry(world)
     assert all("another version" in state for state in states())
     world.ok("setup", "--commit")
     assert [(world.folder / name).read_text().count("zcode_toolkit") for name in FILES.values()] == [1, 1]
+
+
+def test_a_row_that_was_added_by_hand_is_recognised_until_it_is_outdated(world):
+    patch = world.folder / FILES["dsh"]
+    patch.write_text("  - id: a\n")
+    row = world.run("setup", "dsh", "--commit").err.splitlines()[-1]
+    patch.write_text(f"  - id: a\n  {row}\n")
+    assert "already installed" in world.run("setup", "dsh", "--commit").out
+    patch.write_text(patch.read_text().replace("plugin-", "plugin-old"))
+    assert "another version" in world.ok("doctor")["facts"]["DSH plugin"]

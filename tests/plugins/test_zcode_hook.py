@@ -76,3 +76,14 @@ def test_with_nothing_new_no_session_is_read_and_the_other_logs_are_not_opened(w
     monkeypatch.setattr(dsh_client, "load", None)
     with Stores(str(world.db), str(world.root)) as stores:
         assert take_in(stores, stores.client(client).with_id(name), Choices(Request(commit=True))) is None
+
+
+def test_a_turn_that_is_still_running_in_dsh_holds_the_prompt_only_once(world, twin, submit):
+    with world.continuing(twin) as script:
+        script.prompt("long job")
+        script.reply(("bash", {"command": "make"}, None))
+    assert "/reload" in submit("next")
+    with world.continuing(twin) as script:
+        script.out.recover()
+        script.reply(("bash", {"command": "make test"}, None))
+    assert submit("next") is None

@@ -60,6 +60,7 @@ def test_only_switch_adds_to_a_loaded_session_and_it_says_to_reload(behind):
     assert "loaded" in behind.refused("sync", "own", "--commit")
     assert "Next: type /reload" in behind.run("switch", "own").out
     assert behind.said("sess_own")[-1] == "re: from DSH"
+    assert "/reload" in behind.ok("switch", "own", "--to", "zcode")["next_step"]
     assert "nothing was undone" in behind.refused("undo")
     assert behind.ok("undo", "--force")["undone"]
 

@@ -12,7 +12,7 @@ from contextlib import suppress
 
 from zcode_toolkit.base.errors import ToolError
 from zcode_toolkit.base.jsonio import Json
-from zcode_toolkit.base.text import printable
+from zcode_toolkit.base.text import counted, printable
 from zcode_toolkit.cli.wording import fold_summary, headline, remarks
 from zcode_toolkit.model.client import CannotAppend, Session
 from zcode_toolkit.model.conversation import DSH, ZCODE
@@ -25,20 +25,24 @@ from zcode_toolkit.move.write import Outcome, write
 from zcode_toolkit.plugins.prompts import take_in
 
 SWITCH_PROMPT = "@dsh"
+_EMPTY = "This session holds no conversation yet."
 
 
 def _choices() -> Choices:
     return Choices(Request(safety=Safety(will_reload=True), commit=True, summarise=fold_summary, to_top=True))
 
 
-def _told(outcome: Outcome, last: str) -> str:
-    return "\n".join(map(printable, [headline(outcome, dry_run=False), *remarks(outcome), last]))
+def _told(outcome: Outcome, to_do: str) -> str:
+    """What to do comes first: DSH shows only the start of an answer until it is clicked."""
+    return "\n".join(map(printable, [to_do, headline(outcome, dry_run=False), *remarks(outcome)]))
 
 
 def _switch(stores: Stores, session: Session, to: str) -> str:
     stores.require()
     outcome = switch(stores, session, _choices(), to, leaving=True)
-    return _told(outcome, f"Next: {outcome.next_step or 'go on there'}.")
+    notes = len(remarks(outcome))
+    done = f"Switched, with {counted(notes, 'note')} below" if notes else "Switched"
+    return _told(outcome, f"{done}. Next: {outcome.next_step or 'go on there'}")
 
 
 def _handoff(stores: Stores, session: Session) -> str:
@@ -47,7 +51,8 @@ def _handoff(stores: Stores, session: Session) -> str:
 
     fresh = successor(stores.read(session, children=False), DEFAULT_BUDGET, stores.stamp)
     outcome = write(stores, session.client, fresh, Request(commit=True, action=HANDOFF, to_top=True))
-    return printable(f'Started "{outcome.title}" from a briefing on this session. Next: {outcome.next_step}.')
+    started = f'Started "{outcome.title}" from a briefing on this session.'
+    return "\n".join(map(printable, [f"Next: {outcome.next_step}", started]))
 
 
 def _for_dsh(stores: Stores, action: str, session_id: str) -> Json:
@@ -58,7 +63,7 @@ def _for_dsh(stores: Stores, action: str, session_id: str) -> Json:
                 take_in(stores, session, _choices())
             return {"ok": True, "text": ""}
         if session is None:
-            raise ToolError("This session holds no conversation yet.")
+            raise ToolError(_EMPTY)
         text = _handoff(stores, session) if action == "dsh-handoff" else _switch(stores, top_level(session), ZCODE)
         return {"ok": True, "text": text}
     except (ToolError, OSError) as error:
@@ -73,14 +78,16 @@ def _for_dsh(stores: Stores, action: str, session_id: str) -> Json:
 def _for_zcode(stores: Stores, asked: Json) -> Json | None:
     """Why the prompt is held back, if it is."""
     session = stores.zcode.with_id(asked["session_id"])
-    if session is None or not session.listed:
-        return None
     if asked["prompt"].strip() == SWITCH_PROMPT:
         try:
-            reason = _switch(stores, session, DSH)
-        except ToolError as error:  # The user asked us, and not the model.
+            if session is None:
+                raise ToolError(_EMPTY)
+            reason = _switch(stores, top_level(session), DSH)
+        except (ToolError, OSError) as error:  # The user asked us, and not the model.
             reason = printable(f"Not switched. {error}", lines=True)
         return {"continue": False, "reason": reason}
+    if session is None or not session.listed:
+        return None
     outcome = take_in(stores, session, _choices())
     if outcome is None:
         return None

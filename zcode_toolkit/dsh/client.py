@@ -329,6 +329,9 @@ class DshClient:
             path = stored.path
         else:
             path = store.log_path(delivery.cwd, delivery.target_id)
+            if delivery.shown_as_of and self.mailbox.is_attended():
+                # Once DSH has opened a session, it sorts it by its header and its last prompt alone.
+                delivery.source.created = delivery.shown_as_of
         writes = dsh_import.prepare(store, delivery, store.plain, request.options, report)
         backup = None
         if not delivery.existing and writes[-1].replaces:
@@ -357,6 +360,13 @@ class DshClient:
         if not filed and (registry.obstacle or self._is_running):
             listing = "under Ungrouped"
         return Applied(prepared.backup, listing, self._next_step(delivery, listing), filed and opened)
+
+    def bring_up(self, session: Session, commit: bool) -> str:
+        if not self._is_running and not self.mailbox.is_attended():
+            return "start DSH, and open it"
+        if commit and session.origin and not is_locked(stored_of(session).lock_path):
+            self.mailbox.list_session(session.id, session.cwd, opened=True)  # Else it may be listed as "Untitled".
+        return "open it in DSH"
 
     def rename(self, session: Session, title: str, time: int, safety: Safety) -> None:
         self._refuse_if_out_of_reach(stored_of(session))

@@ -198,6 +198,9 @@ class Client(Protocol):
     def apply(self, prepared: Prepared) -> Applied:
         """All of it is written, or none."""
 
+    def bring_up(self, session: Session, commit: bool) -> str:
+        """For a session that the user is going to, and that needs no write. Returns what they must do to go on."""
+
     def rename(self, session: Session, title: str, time: int, safety: Safety) -> None:
         """`time` is what the session's `title_time` then is."""
 

@@ -46,6 +46,11 @@ def _check(blocks: list[str]) -> None:
 
 
 class PatchFormat:
+    by_hand = (
+        "Add this to it yourself, as one more item of its list and in the same style as the others: indented as they "
+        'are, or without the "- " between brackets. DSH does not start while that file is malformed'
+    )
+
     def __init__(self, row: Json) -> None:
         self.entry = f"- {json.dumps(row, ensure_ascii=False)}"  # JSON is YAML too.
 

@@ -78,6 +78,7 @@ export function apply(ctx, config) {
       } else if (!excused.has(agent)) {
         excused.add(agent);
         stops.set(agent, { message, text });
+        keepLayout(agent.session, typedIn(message));
       }
     } finally {
       held.delete(agent);
@@ -96,8 +97,7 @@ export function apply(ctx, config) {
     const stop = stops.get(agent);
     stops.delete(agent);
     if (!stop || !messages.some((message) => message.id === stop.message.id)) return next();
-    const typed = stop.message.content.map((block) => block.text ?? `[${block.type}]`).join("\n");
-    throw new Error(`${stop.text} Send your prompt again to go on without them. It was: ${typed}`);
+    throw new Error(`${stop.text} Send your prompt again to go on without them. It was: ${typedIn(stop.message)}`);
   });
 
   // Nothing may come between the check of `seq` and the last event, so there is no `await` in here.
@@ -185,6 +185,18 @@ export function apply(ctx, config) {
       return fs.unlink(heartbeat).catch(ignore);
     };
   });
+}
+
+function typedIn(message) {
+  return message.content.map((block) => block.text ?? `[${block.type}]`).join("\n");
+}
+
+// The box in which DSH shows an error runs lines together. A command's row keeps them.
+function keepLayout(session, typed) {
+  if (!typed.includes("\n")) return;
+  const commandId = randomUUID();
+  session.append("command/run", { commandId, name: "zcode-tool", source: { kind: "user" } });
+  session.append("command/done", { commandId, kind: "success", text: `Your prompt, to copy:\n${typed}` });
 }
 
 async function removeIfOld(file) {

@@ -148,5 +148,5 @@ def state(addition: Addition) -> str:
     if not addition.settings.has_entry():
         return f"not installed (optional; {again})"
     if not addition.settings.is_current():
-        return f"installed, but for another version or place of zcode-tool: {again}"
+        return f"installed, but switched off, or for another version or place of zcode-tool: {again}"
     return "installed, and answering" if addition.is_answering() else "installed, but not answering"

@@ -5,7 +5,7 @@ from __future__ import annotations
 from zcode_toolkit.base import cache
 from zcode_toolkit.model.client import CannotAppend, Session
 from zcode_toolkit.model.compare import AHEAD, IN_STEP, family_side, family_standing
-from zcode_toolkit.model.conversation import Tip
+from zcode_toolkit.model.conversation import PROMPT, Conversation, Tip, messages, tip
 from zcode_toolkit.model.marks import digest, half_merged
 from zcode_toolkit.move.bookmarks import reading
 from zcode_toolkit.move.choices import Choices
@@ -65,5 +65,15 @@ def _take_in(stores: Stores, session: Session, choices: Choices) -> Outcome | No
             return None
         if family_side(theirs, mine).orphans and not family_side(theirs, mine).has_work:  # The rewind was made here.
             return None
+        if _is_rest_of_running_turn(theirs, mine):
+            return None
         outcome = bring_over(stores, pair, theirs, mine, choices)
     return None if outcome.action == UNCHANGED else outcome
+
+
+def _is_rest_of_running_turn(theirs: Conversation, mine: Conversation) -> bool:
+    """The start of that turn has been taken in. Following each of its steps would hold the prompt again and again."""
+    coming = family_side(theirs, mine)
+    end = tip(mine.entries)
+    still_running = theirs.turn_open and not any(entry.failure for entry in theirs.entries[-1:])
+    return still_running and bool(end and end.copied_from) and not messages(coming.fresh, PROMPT)

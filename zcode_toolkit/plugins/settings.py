@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import stat
 from pathlib import Path
 from typing import Protocol
@@ -18,6 +19,7 @@ class Format(Protocol):
     """How one kind of file takes our entry. Both methods raise `Unsafe`."""
 
     entry: str  # As a user would add it by hand.
+    by_hand: str  # How they would.
 
     def added(self, text: str) -> str:
         """With today's entry, in place of any earlier one. The same text if it has that already."""
@@ -61,8 +63,9 @@ class SettingsFile:
         try:
             text = self._text(self.path) or ""
             return self._form.added(text) == text
-        except Unsafe:
-            return self.has_entry()
+        except Unsafe:  # It may have been added by hand, in any style.
+            data = self.path.read_bytes()
+            return all(word.encode() in data for word in re.findall(r"[\w.-]{6,}", self._form.entry))
 
     def add(self, commit: bool) -> bool:
         """Returns whether that changes the file."""
@@ -70,7 +73,10 @@ class SettingsFile:
             before = self._text(self.path)
             after = self._form.added(before or "")
         except Unsafe as error:
-            raise self._refusal(error, "Add this to it yourself") from None
+            if self.is_current():
+                return False
+            first = "" if commit else "Run this with --commit, which prepares the rest. "
+            raise self._refusal(error, first + self._form.by_hand) from None
         if commit and after != before:
             if before is None:
                 self.backup.unlink(missing_ok=True)

@@ -49,6 +49,8 @@ def _take_ours_out(data: Json) -> bool:
 
 
 class HooksFormat:
+    by_hand = "Add this to it yourself, merged with any hooks that it has"
+
     def __init__(self, hook: Json) -> None:
         self._group = {"hooks": [hook]}
         self.entry = json.dumps({"hooks": {"enabled": True, "events": {_EVENT: [self._group]}}}, indent=2)

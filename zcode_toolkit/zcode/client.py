@@ -65,6 +65,10 @@ def row_of(session: Session) -> zcode_read.Session:
     return session.row
 
 
+def _how_to_open(session_id: str) -> str:
+    return f"open it in ZCode, or run: {shell_line(['zcode', '--resume', session_id])}"
+
+
 @dataclass
 class _Prepared(Prepared):
     selection: Selection
@@ -216,7 +220,7 @@ class ZCodeClient:
     def _next_step(self, delivery: Delivery) -> str:
         if delivery.existing and self._is_loaded(delivery.target_id):
             return "type /reload in that ZCode session, then go on"
-        return f"open it in ZCode, or run: {shell_line(['zcode', '--resume', delivery.target_id])}"
+        return _how_to_open(delivery.target_id)
 
     def prepare(self, delivery: Delivery, request: Request, report: Report) -> Prepared:
         options = request.options
@@ -249,6 +253,11 @@ class ZCodeClient:
         size = snapshot_at(request.safety.snapshot).size if request.safety.snapshot else 0
         held_open = self._is_loaded(prepared.delivery.target_id)
         return Applied(str(snapshot) if snapshot else None, "", next_step, held_open, size)
+
+    def bring_up(self, session: Session, commit: bool) -> str:
+        if self._is_loaded(session.id):
+            return "go on in ZCode; type /reload there first if it does not show the latest turns"
+        return _how_to_open(session.id)
 
     def rename(self, session: Session, title: str, time: int, safety: Safety) -> None:
         self.database.refresh()

@@ -66,7 +66,8 @@ def refuse_if_in_use(store: Store, db: sqlite3.Connection, session_ids: Sequence
     for name in loaded(db, session_ids):
         if _is_in_a_turn(Database(store, db), name):
             raise Busy(
-                f"ZCode is running a turn in {name}, so nothing was written. Let it end or stop it, then try again."
+                f"ZCode is running a turn in {name}, so nothing was written. Let it end or stop it, then try again. "
+                "If it is not, because that turn died in a crash, run `zcode-tool switch --force`."
             )
         if not safety.will_reload:
             raise Busy(

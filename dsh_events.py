@@ -28,6 +28,7 @@ class EventWriter:
         self._pack = packer(plain)
         self._lines: list[bytes] = []
         self._size = 0
+        self._last_card: tuple[Json | None, str] = (None, "")
 
     def add(self, kind: str, data: Json, **envelope: Any) -> int:
         event = {"type": kind, "seq": self.checker.next_seq, "time": self.time, "data": data, **envelope}
@@ -38,11 +39,22 @@ class EventWriter:
     def write(self, record: Json) -> None:
         # A tool/call repeats its reply's arguments, whose changes were counted there.
         report = self._uncounted if record["type"] == "tool/call" else self._report
-        line = report.encoded(dumps(record))
+        line = report.encoded(self._text(record))
         if len(line) > MAX_LINE:
             raise TooLarge("One message", size_text(MAX_LINE))
         self._lines.append(line)
         self._size += len(line)
+
+    def _text(self, record: Json) -> str:
+        """A read's two results share their card, which is the slowest thing to encode. So that is done once."""
+        if record["type"] != "tool/result" or "meta" not in record["data"]:
+            return dumps(record)
+        envelope = dict(record)
+        data = dict(envelope.pop("data"))
+        meta = data.pop("meta")
+        if meta is not self._last_card[0]:
+            self._last_card = (meta, dumps(meta))
+        return f'{dumps(envelope)[:-1]},"data":{dumps(data)[:-1]},"meta":{self._last_card[1]}}}}}'
 
     def end_frame(self, if_full: bool = False) -> None:
         if not self._lines or (if_full and self._size < _FRAME_BYTES):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sqlite3
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -19,17 +19,23 @@ from zcode_toolkit.model.conversation import (
     StoredState,
     Tip,
     Todo,
+    calls,
     default_title,
     tip,
 )
 from zcode_toolkit.model.marks import Batch, own_batch
 from zcode_toolkit.model.names import find_session
+from zcode_toolkit.model.packing import Packer
 from zcode_toolkit.zcode.chain import Row, active, branch
 from zcode_toolkit.zcode.history import follow_chain
 from zcode_toolkit.zcode.parts import RowReader, ours
 
 LISTED_TYPES = ("interactive", "fork", "workflow_parent")
 MOVED_CHILDREN = ("subagent_child", "workflow_child", "nested_workflow_child")
+_SESSION_COLUMNS = (
+    *("id", "title", "directory", "task_type", "parent_id", "revert"),
+    *("time_created", "time_updated", "time_deleted", "time_title_updated"),
+)
 _GOAL_STATES = {"active": "active", "complete": "complete"}
 
 
@@ -48,6 +54,13 @@ class Session(NamedTuple):
     @property
     def listed(self) -> bool:
         return self.kind in LISTED_TYPES and not self.deleted
+
+
+class Start(NamedTuple):
+    """What a session's first message tells."""
+
+    origin: Batch | None
+    damaged: bool
 
 
 @dataclass
@@ -128,7 +141,9 @@ class Database:
     @cached_property
     def sessions(self) -> dict[str, Session]:
         found = {}
-        for row in map(dict, self.db.execute("select * from session order by time_updated desc")):
+        wanted = [name for name in columns(self.db, "session") if name in _SESSION_COLUMNS]
+        for values in self._plain.execute(f"select {', '.join(wanted)} from session").fetchall():
+            row = dict(zip(wanted, values))
             name = str(row["id"])
             # Old layouts have no `task_type`.
             kind_by_id = "subagent_child" if name.startswith("sess_subagent_") else "interactive"
@@ -136,15 +151,15 @@ class Database:
                 id=name,
                 title=text_or(row.get("title")),
                 cwd=text_or(row.get("directory")),
-                created=whole(row["time_created"]),
-                updated=whole(row["time_updated"]),
+                created=whole(row.get("time_created")),
+                updated=whole(row.get("time_updated")),
                 kind=text_or(row.get("task_type"), kind_by_id),
                 parent=text_or(row.get("parent_id")),
                 deleted=row.get("time_deleted") is not None or self.index_rows.get(name, False),
                 rewound=bool(row.get("revert")),
                 title_time=whole(row.get("time_title_updated")),
             )
-        return found
+        return dict(sorted(found.items(), key=lambda item: -item[1].updated))
 
     @cached_property
     def _children(self) -> dict[str, list[Session]]:
@@ -179,23 +194,41 @@ class Database:
     def message_count(self, session_id: str) -> int:
         return int(self.db.execute("select count(*) from message where session_id = ?", [session_id]).fetchone()[0])
 
+    def _has_sequences(self, session_id: str) -> bool:
+        """Whether they alone give the order. Then either end of a session is found without sorting it."""
+        query = "select 1 from message where session_id = ? and sequence is null limit 1"
+        return self.sequenced and not self.db.execute(query, [session_id]).fetchone()
+
+    def backwards(self, session_id: str, wanted: str) -> sqlite3.Cursor:
+        order = "sequence desc, time_created desc" if self.sequenced else "time_created desc"
+        if self.sequenced and not self._has_sequences(session_id):
+            order = f"sequence is null desc, {order}"
+        query = f"select {wanted} from message where session_id = ? order by {order}, rowid desc"
+        return self.db.execute(query, [session_id])
+
+    def start(self, session_id: str) -> Start:
+        query = "select data from message where session_id = ?"
+        row = None
+        if self.sequenced:
+            by_sequence = f"{query} and sequence is not null order by sequence limit 1"
+            row = self._plain.execute(by_sequence, [session_id]).fetchone()
+        row = row or self._plain.execute(f"{query} order by time_created, rowid limit 1", [session_id]).fetchone()
+        if row is None:
+            return Start(None, damaged=False)
+        try:
+            return Start(own_batch(ours(row_json(row[0])).get("mark"), session_id), damaged=False)
+        except (ToolError, *MISSHAPEN):
+            return Start(None, damaged=True)
+
     def origin(self, session_id: str) -> Batch | None:
         """The write that created a session, if we did."""
-        query = "select data from message where session_id = ? order by time_created, rowid limit 1"
-        with suppress(*MISSHAPEN):
-            text = self.db.execute(query, [session_id]).fetchone()[0]
-            if METADATA_KEY in text:
-                return own_batch(ours(row_json(text)).get("mark"), session_id)
-        return None
+        return self.start(session_id).origin
 
     def last_batch(self, session_id: str) -> Batch | None:
         """Our last write into a session."""
-        query = (
-            "select data from message where session_id = ? and instr(data, ?) order by time_created desc, rowid desc"
-        )
-        for row in self.db.execute(query, [session_id, METADATA_KEY]):
-            with suppress(*MISSHAPEN):
-                if batch := own_batch(ours(row_json(row[0])).get("mark"), session_id):
+        for (text,) in self.backwards(session_id, "data"):
+            with suppress(ToolError, *MISSHAPEN):
+                if METADATA_KEY in text and (batch := own_batch(ours(row_json(text)).get("mark"), session_id)):
                     return batch
         return None
 
@@ -245,10 +278,11 @@ class Database:
 
     def last_rows(self, session_id: str, revert: Json | None = None) -> Iterator[Row]:
         """From the end backwards, each read only when it is asked for. With `revert`, only those of the live branch."""
-        names = [row[0] for row in self.messages(session_id, "id")]
+        names: Iterable[str] = (row[0] for row in self.backwards(session_id, "id"))
         if revert:
-            names = [row.id for row in branch([Row(name) for name in names], revert)]
-        for name in reversed(names):
+            rows = [Row(row[0]) for row in self.messages(session_id, "id")]
+            names = [row.id for row in reversed(branch(rows, revert))]
+        for name in names:
             message = self.db.execute("select id, time_created, data from message where id = ?", [name]).fetchone()
             yield self.row(session_id, 0, message)
 
@@ -260,7 +294,12 @@ class Database:
         return None
 
     def read(self, session: Session, children: bool = True, above: tuple[str, ...] = ()) -> Conversation:
-        rows = [self.row(session.id, number, message) for number, message in enumerate(self.messages(session.id), 1)]
+        packer = Packer()
+        rows = []
+        for number, message in enumerate(self.messages(session.id), 1):
+            rows.append(self.row(session.id, number, message))
+            for call in calls(rows[-1].entries):
+                packer.add(call)
         conversation = self.from_rows(session, StoredRows(rows, self._revert(session)))
         if children:
             self.read_children(conversation, above)

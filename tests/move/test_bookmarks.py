@@ -10,6 +10,9 @@ from world import in_zcode
 
 import dsh_import
 from zcode_toolkit.base import cache
+from zcode_toolkit.dsh import index, store
+from zcode_toolkit.model import packing
+from zcode_toolkit.model.conversation import calls
 from zcode_toolkit.model.marks import now
 from zcode_toolkit.move import bookmarks, stores
 from zcode_toolkit.samples.zcode import png, reasoning, tool
@@ -140,3 +143,22 @@ def test_a_change_before_the_bookmark_is_noticed(world, twin):
     log.write_bytes(sound)
     world.sql("delete from message where session_id = 'sess_own' and sequence = 2")
     assert "diverged" in world.refused("sync", "sess_own", "--commit")
+
+
+def test_a_large_stores_index_is_used_until_a_log_changes(world, twin, monkeypatch):
+    monkeypatch.setattr(index, "WORTH_KEEPING", 1)
+    listed = world.ok("dsh2zcode", "list")
+    with monkeypatch.context() as patch:
+        patch.setattr(store, "first_records", None)
+        assert world.ok("dsh2zcode", "list") == listed
+    world.grow(twin, "later")
+    assert world.ok("dsh2zcode", "list")[0]["updated"] > listed[0]["updated"]
+
+
+def test_packed_results_arrive_whole(world, monkeypatch):
+    monkeypatch.setattr(packing, "PLAIN_CHARACTERS", 1000)
+    outputs = [f"{number} 你好 " * 200 for number in range(4)]
+    with world.session("sess_own") as session:
+        session.reply(*[tool("Bash", {"command": "ls"}, output) for output in outputs])
+    back = world.convert(world.export("sess_own"), "--copy")
+    assert [call.result for call in calls(world.read(back).entries)] == [[output] for output in outputs]

@@ -35,7 +35,7 @@ def test_it_takes_the_conversation_last_worked_on_in_this_project(world, inside,
     before = world.state()
     assert world.ok("switch", "--dry-run")["source_id"] == "session-newer" and world.state() == before
     lines = world.run("switch").out.splitlines()
-    assert lines[0] == 'Switched "Newer" to ZCode: 1 turn.' and lines[1].startswith("Next: ") and "undo" in lines[2]
+    assert lines[0] == 'Switched "Newer" to ZCode: 1 turn.' and lines[-2].startswith("Next: ") and "undo" in lines[-1]
 
 
 def test_a_repository_is_one_project_and_the_home_folder_is_none(world, inside, monkeypatch):
@@ -76,7 +76,7 @@ def test_at_most_six_lines_however_much_there_is_to_say(world):
         session.prompt({"type": "file", "mime": "image/png", "url": "zcode-artifact://sess_own/gone"})
     for number in range(6):
         world.sql(
-            "insert into session_input values (?, 'sess_own', ?, 'admitted')",
+            "insert into session_input values (?, 'sess_own', ?, 'admitted', 'sendText')",
             number,
             json.dumps({"text": f"q{number}"}),
         )

@@ -250,7 +250,7 @@ def test_zcodes_databases_are_never_created(world, simple):
 
 def test_a_purged_id_is_not_used_again(world, simple):
     first = world.ok("dsh2zcode", "convert", simple)["target_id"]
-    world.sql("insert into session_purge values (?, 'done')", first)
+    world.sql("insert into session_purge values (?, 'deleted')", first)
     assert world.convert(simple) != first
 
 

@@ -143,19 +143,19 @@ class DshClient:
         self._root = root
         self.store = Store(root)
         self.mailbox = Mailbox(self.store)
-        self._known: dict[Path, DshSession] = {}
+        self._known: dict[str, DshSession] = {}
 
     def __str__(self) -> str:
         return str(self.store)
 
     @cached_property
-    def _sessions(self) -> dict[Path, DshSession]:
+    def _sessions(self) -> dict[str, DshSession]:
         """By the log's path, since a damaged store may hold one id twice."""
-        return {stored.path: self._session(stored) for stored in self.store.all}
+        return {stored.location: self._session(stored) for stored in self.store.all}
 
     def session_of(self, source: Source) -> Session:
-        if source.path in self._sessions:
-            return self._sessions[source.path]
+        if str(source.path) in self._sessions:
+            return self._sessions[str(source.path)]
         return DshFile(self, source)
 
     def refresh(self) -> None:
@@ -217,16 +217,16 @@ class DshClient:
         return [self._session(stored) for stored in found if stored]
 
     def _session(self, stored: Stored) -> DshSession:
-        if stored.path not in self._known:
-            self._known[stored.path] = DshSession(self, stored)
-        return self._known[stored.path]
+        if stored.location not in self._known:
+            self._known[stored.location] = DshSession(self, stored)
+        return self._known[stored.location]
 
     def find_file(self, name: str) -> Session | None:
         source = source_at(name)
         return self.session_of(source) if source else None
 
     def children(self, session: Session) -> Sequence[Session]:
-        return [self._sessions[child.path] for child in self.store.children(session.id)]
+        return [self._sessions[child.location] for child in self.store.children(session.id)]
 
     def read(self, session: Session, children: bool = True, salvage: bool = False) -> Conversation:
         return load(source_of(session), salvage, children)

@@ -19,6 +19,7 @@ NOT_STARTED_TEXT = (
 )
 _FRAMES = {"read": "file", "read_image": "image"}
 _NUMBERED = re.compile(r"^ *([0-9]{1,9})(?:\t|: |→)(.*)", re.M)
+_LONGEST_CARD = 500_000  # Characters. A card costs three more copies of the text, and DSH's own reads are far shorter.
 STAND_IN_CODES = ("TOOL_OUTCOME_UNKNOWN", "TOOL_NOT_STARTED")
 OUTCOME_UNKNOWN = {"name": "ToolOutcomeUnknownError", "code": "TOOL_OUTCOME_UNKNOWN"}
 _NOT_STARTED = {"name": "ToolNotStartedError", "code": "TOOL_NOT_STARTED"}
@@ -67,8 +68,8 @@ def card(name: str, arguments: Json, call: Call) -> Json | None:
         return {"diffs": [{"path": path, "oldText": arguments["old_string"], "newText": arguments["new_string"]}]}
     if name == "read_image":
         return {"path": path}
-    if name == "read" and len(call.result) == 1 and isinstance(call.result[0], str):
-        return _read_card(path, call.result[0])
+    if name == "read" and len(result := call.result) == 1 and isinstance(result[0], str):
+        return _read_card(path, result[0]) if len(result[0]) <= _LONGEST_CARD else None
     return None
 
 

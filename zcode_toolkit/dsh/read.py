@@ -42,6 +42,7 @@ from zcode_toolkit.model.conversation import (
 )
 from zcode_toolkit.model.marks import REMINDER as REMINDER_FLAG
 from zcode_toolkit.model.marks import TAKES_BACK, digest, own_batch, parse_mark
+from zcode_toolkit.model.packing import Packer
 
 # What DSH tells its model about itself. The other client adds its own, and these would contradict it.
 _RUNTIME_KINDS = {
@@ -111,6 +112,7 @@ class Reader:
         self._places: dict[int, _Place] = {}
         self._keys: dict[str, int] = {}
         self._waiting: dict[str, list[Call]] = {}
+        self._packer = Packer()
         self._in_turn = False
         self._new_turn = True  # The next message that is no reminder opens a turn.
         self._last_in_turn: Entry | None = None
@@ -345,6 +347,7 @@ class Reader:
                 self.facts.prunes += 1
         call.result = content
         self._results[event["seq"]] = call
+        self._packer.add(call)
 
     def _offload(self, event: Json, data: Json) -> None:
         for target in data["targets"]:

@@ -15,6 +15,7 @@ from zcode_toolkit.base.errors import MISSHAPEN, TooLarge
 from zcode_toolkit.base.files import long_path, read_attachment, shown
 from zcode_toolkit.base.jsonio import Json, is_count, loads, object_or_empty, text_or, whole
 from zcode_toolkit.base.paths import file_leaf
+from zcode_toolkit.dsh.index import Index
 from zcode_toolkit.dsh.rules.shapes import ROLES, message_of
 from zcode_toolkit.model.marks import Batch, own_batch
 from zcode_toolkit.model.names import find_session
@@ -34,27 +35,36 @@ def is_header(row: Json) -> bool:
 class Stored:
     """A session folder, known by the first and last rows of its log."""
 
-    def __init__(self, store: Store, path: Path) -> None:
+    def __init__(self, store: Store, path: Path | str, known: Json | None = None) -> None:
+        """`known` is where it keeps what it learns from the log. That may be filled in already; see `index`."""
         self.store = store
-        self.path = path
-        self.header: Json = {}
-        self.origin: Batch | None = None  # The write that created it, if we did.
-        self.start_is_damaged = True  # Or it has no message yet.
-        with suppress(OSError):
-            self._peek()
-        self.id = text_or(self.header.get("id"), path.parent.name)
-        self.cwd = text_or(self.header.get("cwd"))
-        self.parent = text_or(self.header.get("parentSession")) if self.header.get("origin") == "subagent" else ""
+        self.location = str(path)  # Making a `Path` for each session would be a third of the time of a listing.
+        self._known = {} if known is None else known
+        if "start" not in self._known:
+            self._known["start"] = self._peek()
+        header, origin, damaged = self._known["start"]
+        self.header: Json = header
+        self.origin = Batch(*origin) if origin else None  # The write that created it, if we did.
+        self.start_is_damaged: bool = damaged  # Or it has no message yet.
+        self.id = text_or(header.get("id")) or self.path.parent.name
+        self.cwd = text_or(header.get("cwd"))
+        self.parent = text_or(header.get("parentSession")) if header.get("origin") == "subagent" else ""
 
-    def _peek(self) -> None:
-        rows = first_records(self.path, _OPENING)
-        self.header = next(rows, {})
-        for row in rows:
-            with suppress(*MISSHAPEN):
-                if row["type"] in ROLES:
-                    self.origin = own_batch(message_of(row)["id"], self.header["id"])
-                    self.start_is_damaged = False
-                    return
+    @cached_property
+    def path(self) -> Path:
+        return Path(self.location)
+
+    def _peek(self) -> tuple[Json, tuple[object, ...] | None, bool]:
+        header: Json = {}
+        with suppress(OSError):
+            rows = first_records(self.path, _OPENING)
+            header = next(rows, {})
+            for row in rows:
+                with suppress(*MISSHAPEN):
+                    if row["type"] in ROLES:
+                        origin = own_batch(message_of(row)["id"], header["id"])
+                        return header, origin and tuple(origin), False
+        return header, None, True
 
     @property
     def listed(self) -> bool:
@@ -70,8 +80,13 @@ class Stored:
             return next(last_records(self.path), {})
         return {}
 
-    @cached_property
+    @property
     def updated(self) -> int:
+        if "updated" not in self._known:
+            self._known["updated"] = self._last_time()
+        return int(self._known["updated"])
+
+    def _last_time(self) -> int:
         """A title that followed a rename in the twin has that rename's time, so the last row may be older."""
         times = []
         with suppress(OSError, TooLarge):
@@ -92,6 +107,11 @@ class Stored:
             record = loads(self.store.title_cache(self.id).read_text("utf-8"))["record"]
             if record["identity"]["createdAt"] == self.header["createdAt"] and text_or(record["rows"]["title"]["val"]):
                 return str(record["rows"]["title"]["val"])
+        if "title" not in self._known:
+            self._known["title"] = self._title_in_log()
+        return str(self._known["title"])
+
+    def _title_in_log(self) -> str:
         rows: list[Json] = []
         with suppress(OSError, TooLarge):
             rows = [*islice(last_records(self.path), 3), *reversed(list(first_records(self.path, _OPENING // 2)))]
@@ -110,6 +130,8 @@ class Store:
         self.home = path.parent if is_sessions else path
         self.sessions = path if is_sessions else path / "sessions"
         self.attachments = self.home / "attachments" / "v1"
+        self.index = Index(self.sessions)
+        self._title_caches = self.home / "storages" / "session_projcache" / "sessions"
 
     @classmethod
     def around(cls, log: Path) -> Store | None:
@@ -143,7 +165,7 @@ class Store:
 
     @cached_property
     def all(self) -> list[Stored]:
-        return [Stored(self, folder / name) for folder, names in self.folders() if (name := newest_log(names))]
+        return [Stored(self, log, known) for log, known in self.index.logs(_subfolders(self.sessions))]
 
     @cached_property
     def _children(self) -> dict[str, list[Stored]]:
@@ -185,7 +207,7 @@ class Store:
             with suppress(OSError):
                 if re.search(rb"""(?m)^[^#\n]*\bcompression["']?\s*:\s*["']?none""", patch.read_bytes()):
                     return True
-        return len(self.all) > 1 and all(session.path.suffix == ".jsonl" for session in self.all)
+        return len(self.all) > 1 and all(session.location.endswith(".jsonl") for session in self.all)
 
     def folder(self, cwd: str | None, session_id: str) -> Path:
         return self.sessions / project_folder(cwd) / id_folder(session_id)
@@ -194,7 +216,7 @@ class Store:
         return self.folder(cwd, session_id) / log_name(plain=self.plain)
 
     def title_cache(self, session_id: str) -> Path:
-        return self.home / "storages" / "session_projcache" / "sessions" / f"{id_folder(session_id)}.json"
+        return self._title_caches / f"{id_folder(session_id)}.json"
 
     def attachment_path(self, reference: Json) -> Path | None:
         name = attachment_digest(reference)

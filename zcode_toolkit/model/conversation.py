@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple, Union
+from typing import TYPE_CHECKING, NamedTuple, Union
 
 from zcode_toolkit.base.jsonio import Json
 from zcode_toolkit.model.marks import MERGED, Batch, Mark, StepProgress, digest
@@ -68,6 +68,18 @@ class Call:
     child: str = ""  # The id of the subagent session that it started.
     cwd: str = ""  # Where it ran, if not in the session's directory.
     unpruned: Content | None = None
+
+    def pack(self, unpack: Callable[[], Content]) -> None:
+        """Let go of `result`. From now on it is made anew each time that it is asked for, until it is set again."""
+        self._unpack = unpack
+        del self.result
+
+    if not TYPE_CHECKING:  # Which would take any misspelt attribute for a real one.
+
+        def __getattr__(self, name: str) -> Content:
+            if name != "result":
+                raise AttributeError(name)
+            return self._unpack()
 
 
 Block = Union[str, Reasoning, Call]
@@ -136,8 +148,8 @@ class Earlier(NamedTuple):
     """All that is known of the entries before a bookmark, in a conversation that was read only from there."""
 
     tokens: int = 0  # Of the live ones.
-    keys: frozenset[str] = frozenset()
-    call_ids: frozenset[str] = frozenset()
+    keys: tuple[str, ...] = ()
+    call_ids: tuple[str, ...] = ()
     own_work_time: int = 0
 
 

@@ -92,7 +92,7 @@ def _read_after(pair: Pair, bookmarks: list[_Bookmark]) -> tuple[Conversation, C
             raise InDoubt
         twin = session.client.read_after(session, place, settled)
         twin.earlier = earlier
-        repeats_a_key = any(entry.key in earlier.keys for entry in twin.entries)
+        repeats_a_key = _shares_a_key(twin, earlier)
         resumes_a_subagent = any(call.child in settled for call in calls(twin.entries))
         if repeats_a_key or resumes_a_subagent or messages(twin.entries, SUMMARY):
             raise InDoubt
@@ -103,6 +103,10 @@ def _read_after(pair: Pair, bookmarks: list[_Bookmark]) -> tuple[Conversation, C
     return first, second
 
 
+def _shares_a_key(twin: Conversation, earlier: Earlier) -> bool:
+    return not {entry.key for entry in twin.entries}.isdisjoint(earlier.keys)
+
+
 def _require_plain(pair: Pair, twins: tuple[Conversation, Conversation], choices: Choices) -> None:
     first, second = twins
     if choices.budget_given or family_standing(first, second) == DIVERGED:
@@ -110,7 +114,7 @@ def _require_plain(pair: Pair, twins: tuple[Conversation, Conversation], choices
     for source, target in ((first, second), (second, first)):
         budget = pair.side(target.client).client.defaults.budget
         may_be_folded = budget is not None and tokens(source.entries) > budget
-        already_there = target.earlier and any(entry.key in target.earlier.keys for entry in source.entries)
+        already_there = target.earlier and _shares_a_key(source, target.earlier)
         if may_be_folded or already_there or family_side(source, target).half_merged:
             raise InDoubt
 
@@ -120,8 +124,12 @@ def _at_end(session: Session, twin: Conversation, settled: dict[str, str]) -> _B
     if place is None:
         raise InDoubt
     before = twin.earlier or Earlier()
-    keys = before.keys.union(entry.key for entry in twin.entries)
-    earlier = Earlier(before.tokens + tokens(twin.entries), keys, frozenset(twin.call_ids), twin.own_work_time)
+    earlier = Earlier(
+        tokens=before.tokens + tokens(twin.entries),
+        keys=(*before.keys, *(entry.key for entry in twin.entries)),
+        call_ids=(*before.call_ids, *(call.id for call in calls(twin.entries))),
+        own_work_time=twin.own_work_time,
+    )
     return _Bookmark(place, earlier, settled)
 
 

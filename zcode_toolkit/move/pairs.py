@@ -34,7 +34,8 @@ class Pairs:
     def __init__(self, clients: Sequence[Client]) -> None:
         sessions = [session for client in clients for session in client.list()]
         by_digest = {(session.client.name, digest(session.id)): session for session in sessions}
-        copies = [(session.origin, session) for session in sessions if session.origin and session.origin.action == NEW]
+        origins = [(session.origin, session) for session in sessions]
+        copies = [(origin, session) for origin, session in origins if origin and origin.action == NEW]
         copies += _damaged_copies(sessions)
         self._newest: dict[Session, Pair] = {}
         self._copies: dict[str, Session] = {}  # The newest copy of each source, by its digest.

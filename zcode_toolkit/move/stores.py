@@ -24,6 +24,7 @@ class Stores(ExitStack):
         super().__init__()
         self.zcode = ZCodeClient(db, self)
         self.dsh = DshClient(root)
+        self.callback(lambda: self.dsh.store.index.save())
         self.clients: tuple[Client, ...] = (self.zcode, self.dsh)
         self.stamp = now()
 

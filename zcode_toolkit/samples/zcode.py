@@ -20,7 +20,9 @@ _TIMES = "time_created integer not null, time_updated integer not null"
 _SCHEMA = f"""
 create table session (id text primary key, project_id text not null, workspace_id text, parent_id text,
     slug text not null, directory text not null, path text, title text not null, version text not null,
-    title_source text not null default 'first_input', task_type text not null default 'interactive',
+    title_source text not null default 'first_input'
+        check (title_source in ('default', 'first_input', 'generated', 'custom')),
+    task_type text not null default 'interactive',
     permission text, revert text, trace_id text, {_TIMES});
 create table message (id text primary key, {_OWNED}, {_TIMES}, data text not null);
 create table part (id text primary key, message_id text not null references message(id) on delete cascade,
@@ -29,7 +31,8 @@ create table session_entry (id text primary key, {_OWNED}, type text not null, {
 create table todo ({_OWNED}, content text not null, status text not null, priority text not null,
     position integer not null, {_TIMES}, primary key (session_id, position));
 create table session_target ({_OWNED} primary key, target_id text not null, objective text not null,
-    status text not null, tokens_used integer not null default 0,
+    status text not null check (status in ('active', 'paused', 'budget_limited', 'complete')),
+    tokens_used integer not null default 0,
     time_used_seconds integer not null default 0, {_TIMES});
 create table input_history (id text primary key, project_id text not null, session_id text, text text not null,
     kind text not null, time_created integer not null);
@@ -41,11 +44,15 @@ create index entry_by_session on session_entry (session_id, type);
 _LATER = f"""
 alter table session add time_deleted integer;
 alter table session add time_title_updated integer;
+alter table session add last_outcome text;
 alter table message add sequence integer;
 alter table part add sequence integer;
-create table session_purge (session_id text primary key, state text);
+create index message_in_order on message (session_id, sequence, time_created, id);
+create table session_purge (session_id text primary key, state text check (state in ('deleting', 'deleted')));
 create table session_runtime_presence (session_id text, owner_id text, process_id integer);
-create table session_input (id text primary key, {_OWNED}, payload text not null, status text not null);
+create table session_input (id text primary key, {_OWNED}, payload text not null,
+    status text not null check (status in ('admitted', 'promoted', 'cancelled', 'discarded', 'failed')));
+alter table session_input add kind text;
 """
 _INDEX = """
 create table tasks (workspace_key text not null, task_id text not null, workspace_path text not null,
@@ -53,6 +60,9 @@ create table tasks (workspace_key text not null, task_id text not null, workspac
     updated_at integer not null, meta_json text not null, searchable_text text not null default '',
     deleted integer not null default 0, archived integer not null default 0, host_id text,
     primary key (workspace_key, task_id));
+create table task_purge (task_id text primary key);
+create trigger task_is_purged before insert on tasks when new.task_id in (select task_id from task_purge)
+    begin select raise(abort, 'task.permanently-deleted'); end;
 """
 START = 1_790_000_000_000
 
@@ -66,10 +76,36 @@ def png(width: int, height: int, shade: int) -> bytes:
     return b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR", head) + chunk(b"IDAT", zlib.compress(pixels)) + chunk(b"IEND", b"")
 
 
+def _triggers() -> Iterator[str]:
+    """What ZCode 4.0.0 does on its own to a row that is written."""
+    for table, owner in (("message", "session_id"), ("part", "message_id")):
+        last = f"select coalesce(max(sequence), -1) from {table} where {owner} = new.{owner}"
+        yield (
+            f"create trigger {table}_gets_sequence after insert on {table} when new.sequence is null "
+            f"begin update {table} set sequence = ({last}) + 1 where id = new.id; end;"
+        )
+    purged = "select session_id from session_purge"
+    cites_purged = f"exists ({purged} where state = 'deleting' and instr(new.data, '://' || session_id || '/'))"
+    guards = dict.fromkeys(
+        ("session_entry", "todo", "session_target", "input_history"), f"new.session_id in ({purged})"
+    )
+    guards.update(dict.fromkeys(("message", "part"), f"new.session_id in ({purged}) or {cites_purged}"))
+    guards["session"] = f"new.id in ({purged}) or new.parent_id in ({purged})"
+    for table, condition in guards.items():
+        for action in ("insert", "update"):
+            yield (
+                f"create trigger {table}_{action}_is_purged before {action} on {table} when {condition} "
+                "begin select raise(abort, 'session-data.deleting'); end;"
+            )
+
+
 def create_store(home: Path, old_layout: bool = False) -> Path:
     """`home` stands for the .zcode folder. Returns the database's path."""
     path = home / "cli" / "db" / "db.sqlite"
-    schemas = {path: _SCHEMA if old_layout else _SCHEMA + _LATER, home / "v2" / "tasks-index.sqlite": _INDEX}
+    schemas = {
+        path: _SCHEMA if old_layout else _SCHEMA + _LATER + "".join(_triggers()),
+        home / "v2" / "tasks-index.sqlite": _INDEX,
+    }
     for file, schema in schemas.items():
         file.parent.mkdir(parents=True)
         with closing(sqlite3.connect(file)) as db:
@@ -109,9 +145,8 @@ class Session:
         self.id = session_id
         self._home = home
         self._sequenced = "sequence" in columns(db, "message")
-        rows = db.execute(
-            "select id, time_created from message where session_id = ? order by time_created, rowid", [session_id]
-        ).fetchall()
+        query = "select id, time_created from message where session_id = ? order by rowid"
+        rows = db.execute(query, [session_id]).fetchall()
         self.messages: list[str] = [row[0] for row in rows]
         self.time: int = rows[-1][1] if rows else START
         self._parent = self.messages[0] if rows else "msg_none"

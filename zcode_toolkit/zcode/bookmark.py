@@ -16,8 +16,8 @@ _ANY_ROWID = 2**63 - 1
 
 
 def _summed_up(database: Database, session_id: str, through_rowid: int) -> tuple[int, ...]:
-    """It changes if one of these messages is deleted, replaced or updated. The first figure is the last one's rowid."""
-    query = "select max(rowid), count(*), total(rowid), total(time_updated) from message"
+    """It changes if one of these messages is deleted, and takes only an index. It begins with the last one's rowid."""
+    query = "select max(rowid), count(*), total(rowid), total(time_created) from message"
     row = database.db.execute(f"{query} where session_id = ? and +rowid <= ?", [session_id, through_rowid]).fetchone()
     return tuple(row)
 

@@ -34,7 +34,6 @@ from zcode_toolkit.zcode.snapshot import find_snapshot, snapshot_at, snapshots
 
 class ZCodeSession:
     in_store = True
-    start_is_damaged = False  # Rows are read one by one, so damage further on hides no mark.
 
     def __init__(self, client: ZCodeClient, row: zcode_read.Session) -> None:
         self.client = client
@@ -56,8 +55,16 @@ class ZCodeSession:
         return str(self.client.store)
 
     @cached_property
+    def _start(self) -> zcode_read.Start:
+        return self.client.database.start(self.id)
+
+    @property
     def origin(self) -> Batch | None:
-        return self.client.database.origin(self.id)
+        return self._start.origin
+
+    @property
+    def start_is_damaged(self) -> bool:
+        return self._start.damaged
 
 
 def row_of(session: Session) -> zcode_read.Session:

@@ -294,8 +294,9 @@ class RowBuilder:
             "time": {"start": step.time, "end": max(step.time, call.time)},
         }
         metadata: Json = {"schemaVersion": 1}
-        if len(call.result) == 1 and type(call.result[0]) is str:
-            output = call.result[0]
+        result = call.result
+        if len(result) == 1 and type(result[0]) is str:
+            output = result[0]
         else:
             output = self._lay_out(call, step, index, state, metadata)
         if child := self._delivery.child_ids.get(call.child):

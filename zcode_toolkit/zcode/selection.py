@@ -21,19 +21,23 @@ class Selection(NamedTuple):
 
 
 def used_selections(database: Database) -> list[Selection]:
-    """Newest first."""
+    """Newest first, each once."""
     if not columns(database.db, "session_entry"):
         return []
     found = []
+    seen = set()
     query = (
         "select e.data, e.time_updated, e.session_id from session s cross join session_entry e on e.session_id = s.id "
         "where e.type = ? order by e.time_updated desc"
     )
     for text, time, session_id in database.db.execute(query, [ENTRY_TYPE]):
+        if text in seen or database.sessions[session_id].deleted:
+            continue
+        seen.add(text)
         with suppress(*MISSHAPEN):
             entry = row_json(text)
             model = entry.get("modelSelection") or {key: entry[key] for key in ("providerId", "modelId")}
-            if text_or(model["providerId"]) and text_or(model["modelId"]) and not database.sessions[session_id].deleted:
+            if text_or(model["providerId"]) and text_or(model["modelId"]):
                 found.append(Selection(model, entry, max(0, whole(time) - 1)))
     return found
 

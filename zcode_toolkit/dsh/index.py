@@ -1,0 +1,57 @@
+"""What was learnt from the ends of each log in a large store, kept for as long as that log is unchanged."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from dsh_format import newest_log
+from zcode_toolkit.base import cache
+from zcode_toolkit.base.jsonio import Json
+
+_KIND = "index"
+WORTH_KEEPING = 100  # Sessions. Fewer are quicker to read.
+
+
+class Index:
+    def __init__(self, sessions: Path) -> None:
+        self._name = str(sessions)
+        self._known: dict[str, Json] = {}  # By the log's path.
+        self._reused = 0  # How many facts came from the cache.
+
+    def logs(self, projects: list[Path]) -> Iterator[tuple[str, Json]]:
+        """The path of each session's log, with what is known of it. Whatever is added to that is kept by `save`."""
+        cached = cache.load(_KIND, self._name) or {}
+        for folder in _session_folders(projects):
+            with suppress(FileNotFoundError, PermissionError):
+                if name := newest_log(os.listdir(folder)):
+                    log = f"{folder}{os.sep}{name}"
+                    identity = _identity(log)
+                    known = cached.get(log, {})
+                    if identity and known.get("identity") == identity:
+                        self._reused += len(known)
+                    else:
+                        known = {"identity": identity}
+                    self._known[log] = known
+                    yield log, known
+
+    def save(self) -> None:
+        learnt = sum(map(len, self._known.values())) - self._reused
+        if learnt >= WORTH_KEEPING and len(self._known) >= WORTH_KEEPING:
+            cache.save(_KIND, self._name, self._known)
+
+
+def _identity(log: str) -> tuple[int, ...] | None:
+    try:
+        found = os.stat(log)
+    except OSError:  # Such as a link that leads nowhere.
+        return None
+    return found.st_size, found.st_mtime_ns, found.st_ctime_ns, found.st_ino
+
+
+def _session_folders(projects: list[Path]) -> Iterator[str]:
+    for project in projects:
+        with suppress(FileNotFoundError, NotADirectoryError), os.scandir(project) as entries:
+            yield from sorted(entry.path for entry in entries if entry.is_dir())

@@ -1,0 +1,48 @@
+"""Keeping the tool results of a very long session compressed. They are most of its text, and are seldom looked at."""
+
+from __future__ import annotations
+
+import zstandard
+
+from zcode_toolkit.model.conversation import Call, Content
+
+PLAIN_CHARACTERS = 20_000_000  # A session with less than this is left as it is, which is quicker.
+_WORTH_PACKING = 500  # Characters.
+
+
+class _Packed:
+    __slots__ = ("_data",)
+
+    def __init__(self, data: bytes) -> None:
+        self._data = data
+
+    def __call__(self) -> Content:
+        return [zstandard.decompress(self._data).decode("utf-8", "surrogatepass")]
+
+
+class Packer:
+    """A reader shows it each call that has just got its result."""
+
+    def __init__(self) -> None:
+        self._waiting: list[Call] = []
+        self._characters = 0
+        self._compress = zstandard.ZstdCompressor(level=1).compress
+
+    def add(self, call: Call) -> None:
+        if text := _long_text(call):
+            self._waiting.append(call)
+            self._characters += len(text)
+        if self._characters > PLAIN_CHARACTERS:
+            for waiting in dict.fromkeys(self._waiting):
+                self._pack(waiting)
+            self._waiting = []
+
+    def _pack(self, call: Call) -> None:
+        if text := _long_text(call):
+            # Copied, because what `compress` returns holds on to a buffer as large as its input.
+            call.pack(_Packed(bytes(memoryview(self._compress(text.encode("utf-8", "surrogatepass"))))))
+
+
+def _long_text(call: Call) -> str | None:
+    first, *others = call.result or [""]
+    return first if isinstance(first, str) and len(first) > _WORTH_PACKING and not others else None

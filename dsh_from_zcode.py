@@ -12,7 +12,15 @@ from zcode_map import CallIds, translate
 from zcode_toolkit.base.jsonio import Json, dumps, mend_surrogates, object_or_empty, whole
 from zcode_toolkit.base.paths import file_leaf
 from zcode_toolkit.base.text import counted
-from zcode_toolkit.dsh.messages import OUTCOME_UNKNOWN, card, framed, head_message, result_message, text_block
+from zcode_toolkit.dsh.messages import (
+    ORIGINAL_NAME,
+    OUTCOME_UNKNOWN,
+    card,
+    framed,
+    head_message,
+    result_message,
+    text_block,
+)
 from zcode_toolkit.dsh.rules.checker import Checker, image_facts
 from zcode_toolkit.model.budget import entry_tokens
 from zcode_toolkit.model.client import CannotAppend
@@ -29,9 +37,11 @@ from zcode_toolkit.model.conversation import (
     Message,
     Step,
     entry_text,
+    messages,
     one_line,
 )
 from zcode_toolkit.model.delivery import Delivery, Options
+from zcode_toolkit.model.identifiers import safe_tool_name
 from zcode_toolkit.model.marks import HANDOFF, TAKES_BACK
 from zcode_toolkit.model.media import placeholder
 from zcode_toolkit.model.names import derived_id
@@ -65,6 +75,7 @@ class _Asked(NamedTuple):
     call: Call
     block: Json  # Its tool-call block, whose id, name and argument text the tool/call event must repeat exactly.
     arguments: Json  # In the words of DSH's tool.
+    original_name: str  # If providers would have refused it.
 
 
 @dataclass
@@ -128,7 +139,7 @@ class LogBuilder:
             out.in_step("system/message", {"message": head_message(delivery.batch.mark("head"))}, surfaceOp="append")
         if delivery.taken_back:
             self._take_back()
-        for entry in delivery.new:
+        for entry in _in_writing_order(delivery):
             out.time = entry.time
             if isinstance(entry, Step):
                 self._step(entry)
@@ -314,6 +325,9 @@ class LogBuilder:
                 content.append(text_block(block))
             else:
                 content.append({"type": "reasoning", "text": block.text})
+        if asked_calls and not any(block["type"] == "reasoning" for block in content):
+            # DeepSeek thinks by default, and is reported to refuse a tool step without. The UI hides an empty block.
+            content.insert(0, {"type": "reasoning", "text": ""})
         self._model = {
             "provider": self._options.provider or step.provider or "zcode",
             "model": self._options.model or step.model or "unknown",
@@ -345,15 +359,17 @@ class LogBuilder:
         block = {
             "type": "tool-call",
             "id": self._call_ids.claim(call.id, step.key, index),
-            "name": name or "unknown",
+            "name": safe_tool_name(name),
             "arguments": dumps(arguments) if call.raw is None else call.raw,
         }
-        return _Asked(call, block, arguments)
+        renamed = name if name and block["name"] != name else ""
+        self._report.count("tool-name", name, times=int(bool(renamed)))
+        return _Asked(call, block, arguments, renamed)
 
     def _start_call(self, asked: _Asked) -> int:
         """Returns the seq of the tool/call event."""
         out = self._out
-        call, block, _ = asked
+        call, block, *_ = asked
         seq = out.in_step("tool/call", {"callId": block["id"], "name": block["name"], "arguments": block["arguments"]})
         out.time = max(out.time, call.time)
         # A child that is listed between a call and its result is read back as that call's subagent.
@@ -363,14 +379,17 @@ class LogBuilder:
 
     def _result(self, asked: _Asked, message_id: str, started: int) -> None:
         out = self._out
-        call, block, arguments = asked
+        call, block, arguments, original_name = asked
         content = self._blocks(call.result)
-        message = result_message(message_id, block["id"], content, failed=call.failed or not call.answered)
+        meta = card(block["name"], arguments, call) or {}
+        is_error = (call.failed and "exitCode" not in meta) or not call.answered
+        message = result_message(message_id, block["id"], content, failed=is_error)
         data: Json = {"message": message}
-        meta = card(block["name"], arguments, call)
+        if original_name:
+            meta[ORIGINAL_NAME] = original_name
         if not call.answered:
             data["error"] = OUTCOME_UNKNOWN
-        elif meta:
+        if meta:
             data["meta"] = meta
         on_screen = framed(block["name"], meta, content) if meta else None
         if not on_screen:
@@ -443,6 +462,32 @@ class LogBuilder:
 
     def _change_goal(self, operation: str, **details: object) -> None:
         self._out.add("goal/change", {"kind": "goal/change", "version": 1, "operation": operation, **details})
+
+
+def _in_writing_order(delivery: Delivery) -> list[Entry]:
+    """Reading order, unless that would put a reply before its prompt.
+
+    ZCode's compaction may keep the prompt P in its tail and drop P's failed reply F, which reads as F S P. That is
+    written as it happened, P F S, and the summary then hides F where it stands.
+    """
+    new = delivery.new
+    summaries = [entry for entry in messages(new, SUMMARY) if entry.live and not entry.local]
+    if not summaries or delivery.source.client == DSH:
+        return new
+    summary = summaries[-1]
+    at = new.index(summary)
+    tail = [entry for entry in new[at + 1 :] if entry.ref < summary.ref]
+    dropped = [
+        entry
+        for entry in new[:at]
+        if tail and isinstance(entry, Step) and not entry.live and tail[0].ref < entry.ref < summary.ref
+    ]
+    if not dropped:
+        return new
+    moved = {*dropped, *tail}
+    as_stored = sorted(dropped + tail, key=lambda entry: entry.ref)
+    before, after = ([entry for entry in part if entry not in moved] for part in (new[:at], new[at:]))
+    return before + as_stored + after
 
 
 def _same_goal(wanted: Goal | None, stored: Goal | None) -> bool:

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import zstandard
 
 from dsh_events import EventWriter
-from dsh_format import LOCK_NAME, VERSION, LineSplitter, Log, packer, unpack
+from dsh_format import LOCK_NAME, VERSION, LineSplitter, Log, id_folder, packer, unpack
 from dsh_from_zcode import Built, LogBuilder, new_header
 from zcode_toolkit.base.errors import ToolError
 from zcode_toolkit.base.files import (
@@ -121,6 +121,11 @@ class Write:
 
 
 def require_current(session: Stored) -> None:
+    if session.header and session.path.parent.name != id_folder(session.id):
+        raise ToolError(
+            f"{shown(session.path.parent)} holds {session.id}, which DSH looks for in "
+            f"{shown(session.store.folder(session.cwd, session.id))}. Move it back there; see `dsh scan`."
+        )
     version = session.header.get("version")
     if version is None:
         raise CannotAppend(f"The DSH session {session.id} has no readable header. See `dsh scan`.")

@@ -57,7 +57,7 @@ def _as_zcode_finds_them() -> _Locations:
     home = Path.home() / ".zcode"
     env = os.environ.get
     storage = object_or_empty(_settings(home / "cli" / "config.json").get("storage"))
-    desktop = _settings(home / "v2" / "setting.json")
+    desktop = _settings(_first(env("HOME"), Path.home()) / ".zcode" / "v2" / "setting.json")
     database = _first(
         env("ZCODE_SESSION_DB_PATH"),
         env("ZCODE_SESSION_DB"),
@@ -65,7 +65,7 @@ def _as_zcode_finds_them() -> _Locations:
         home / "cli" / "db" / "db.sqlite",
     )
     storage_folder = _first(env("ZCODE_STORAGE_DIR"), text_or(storage.get("dir")), home)
-    desktop_folder = _first(env("ZCODE_DATA_BASE_DIR"), text_or(desktop.get("dataBaseDir")), Path.home())
+    desktop_folder = _first(text_or(desktop.get("dataBaseDir")), env("ZCODE_DATA_BASE_DIR"), env("HOME"), Path.home())
     return _Locations(
         database,
         long_path(storage_folder / "cli" / "artifacts"),
@@ -149,6 +149,8 @@ def connect(path: Path, mode: str) -> sqlite3.Connection:
         location = "file:////" + location[len("file://") :]
     db = sqlite3.connect(f"{location}?{mode}", uri=True, timeout=BUSY_SECONDS, isolation_level=None)
     db.row_factory = sqlite3.Row
+    # ZCode reads bytes that are not UTF-8 as U+FFFD. As half surrogates they end up the same, and are counted.
+    db.text_factory = lambda data: data.decode("utf-8", "surrogateescape")
     return db
 
 
@@ -216,9 +218,14 @@ def quoted(name: str) -> str:
 def insert(db: sqlite3.Connection, table: str, values: Json, verb: str = "insert") -> None:
     """Leaves out the columns that this layout lacks."""
     names = [name for name in columns(db, table) if name in values]
-    slots = ", ".join("?" for _ in names)
+    slots = ", ".join("cast(? as text)" if type(values[name]) is str else "?" for name in names)
     statement = f"{verb} into {quoted(table)} ({', '.join(map(quoted, names))}) values ({slots})"
-    db.execute(statement, [values[name] for name in names])
+    db.execute(statement, [_as_stored(values[name]) for name in names])
+
+
+def _as_stored(value: Any) -> Any:
+    """A row that is copied keeps any bytes that are not UTF-8."""
+    return value.encode("utf-8", "surrogateescape") if type(value) is str else value
 
 
 def update(db: sqlite3.Connection, table: str, values: Json, **where: str) -> None:

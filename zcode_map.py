@@ -15,6 +15,7 @@ from zcode_toolkit.base.jsonio import Json
 from zcode_toolkit.base.paths import is_windows_path
 from zcode_toolkit.base.text import powershell_quote
 from zcode_toolkit.model.conversation import DSH, ZCODE, Call, Media, one_line
+from zcode_toolkit.model.identifiers import CallIds as CallIds  # Part of this module's released interface.
 from zcode_toolkit.model.report import Report
 
 WINDOWS = os.name == "nt"
@@ -62,6 +63,8 @@ def _shell_to_dsh(source: Json, target: Json, call: Call) -> str:
         target["timeoutMs"] = min(timeout, LONGEST_TIMEOUT)
     if "run_in_background" in target:
         target["run_in_background"] = _flag(target["run_in_background"])
+    if call.cwd:
+        target["workdir"] = call.cwd
     if _flag(source.pop("dangerouslyDisableSandbox", False)):
         target.update(sandbox_permissions="danger-full-access", justification=target["description"])
     return "pwsh" if WINDOWS else "bash"
@@ -155,7 +158,7 @@ def _search_to_dsh(source: Json, target: Json, call: Call) -> None:
 
 
 def _search_to_zcode(source: Json, target: Json, call: Call) -> None:
-    queries = source.pop("queries")
+    queries = source.pop("queries") if "queries" in source else [source.pop("query")]  # As DSH 0.1 had it.
     target["query"] = queries[0] if len(queries) == 1 else " OR ".join(f"({query})" for query in queries)
 
 
@@ -382,22 +385,3 @@ def _count(call: Call, name: str, route: _Route, left: Json, target: Json, repor
         for key, value in target.items():
             if renamed.get(key) != value:
                 report.count("argument-changed", f"{name}.{key}")
-
-
-class CallIds:
-    """Call ids that are unique in one session and that providers accept."""
-
-    _USUAL = re.compile(r"[A-Za-z0-9_-]{1,64}")
-
-    def __init__(self, taken: set[str], report: Report) -> None:
-        self._taken = taken
-        self._report = report
-
-    def claim(self, wanted: str, entry_key: str, index: int) -> str:
-        if wanted in self._taken or not self._USUAL.fullmatch(wanted):
-            self._report.count("call-id")
-            wanted = f"call_{entry_key}_{index}"
-            while wanted in self._taken:
-                wanted += "x"
-        self._taken.add(wanted)
-        return wanted

@@ -14,6 +14,8 @@ from zcode_read import stored_rows
 from zcode_toolkit.base.errors import MISSHAPEN, ToolError
 from zcode_toolkit.base.files import UNFINISHED, one_writer, publish, remove_empty
 from zcode_toolkit.base.jsonio import Json, dumps, loads, mend_surrogates, text_or
+from zcode_toolkit.base.processes import refuse_across_wsl
+from zcode_toolkit.model.client import CannotAppend
 from zcode_toolkit.model.conversation import PROMPT, Conversation, Message, messages
 from zcode_toolkit.model.delivery import Delivery
 from zcode_toolkit.model.marks import Batch
@@ -177,6 +179,7 @@ def _ends(out: Writing, delivery: Delivery) -> Json:
 
 def _check_targets(out: Writing, delivery: Delivery, safety: Safety) -> dict[str, Json]:
     """Returns the undo record of each session that is added to. A new session is safe to write at any time."""
+    refuse_across_wsl(out.store.path, safety.force)
     for member in delivery.family():
         _refuse_if_changed(out.db, member)
     added_to = [member for member in delivery.family() if member.existing and member.new]
@@ -219,7 +222,7 @@ def _write_family(
             update(out.db, "session", {"last_outcome": "completed"}, id=delivery.target_id)
         else:
             _write_session(out.db, delivery, parent, selection, updated, report)
-        _write_rows(out.db, delivery.target_id, spools[delivery.target_id])
+        _write_rows(out.db, delivery.target_id, spools[delivery.target_id], delivery.batch.stamp)
         write_state(out.db, delivery, updated, report)
     for child in delivery.children:
         _write_family(out, child, delivery.target_id, selection, spools, report)
@@ -229,7 +232,7 @@ def _before(out: Writing, delivery: Delivery, time: int, tables: Sequence[str]) 
     """What an append changes besides adding rows, so that undoing it needs no snapshot."""
     session_id = delivery.target_id
     session = _session_row(out.db, session_id)
-    before = {"time_updated": session["time_updated"], "revert": text_or(session.get("revert")), "state_time": time}
+    before = {"time_updated": session.get("time_updated"), "revert": text_or(session.get("revert")), "state_time": time}
     if "last_outcome" in session:
         before["last_outcome"] = session["last_outcome"]
     for table in tables:
@@ -283,11 +286,18 @@ def _write_session(
         insert(db, "session_entry", entry)
 
 
-def _write_rows(db: sqlite3.Connection, session_id: str, spool: Spool) -> None:
+def _write_rows(db: sqlite3.Connection, session_id: str, spool: Spool, stamp: int) -> None:
     sequenced = "sequence" in columns(db, "message")
     highest = "coalesce(max(sequence), -1)" if sequenced else "0"
     last = f"select coalesce(max(time_created), 0), {highest} from message where session_id = ?"
     time, sequence = db.execute(last, [session_id]).fetchone()
+    if type(sequence) is not int or type(time) is not int:
+        raise CannotAppend(
+            f"A message of {session_id} has a sequence or a time that is not a number, so new ones could not come "
+            "after it. Make a new session: `sync --from dsh`."
+        )
+    unnumbered = "select 1 from message where session_id = ? and sequence is null"
+    follows_nulls = sequenced and db.execute(unnumbered, [session_id]).fetchone()
     names = "time_created, time_updated, data"
     slots = "?, ?, cast(? as text)"
     if sequenced:
@@ -297,8 +307,8 @@ def _write_rows(db: sqlite3.Connection, session_id: str, spool: Spool) -> None:
         heads: list[tuple[Any, ...]] = []
         parts: list[tuple[Any, ...]] = []
         for row in batch:
-            # Old layouts order by this column, so it never runs backwards. The JSON keeps the original time.
-            time = max(time, row.time)
+            # Old layouts order by this column. So it never runs backwards, nor ahead of ZCode's own next message.
+            time = max(time, min(row.time, stamp))  # The JSON keeps the original time.
             sequence += 1
             heads.append((row.id, session_id, time, time, row.data, sequence))
             stem = row.id.removeprefix("msg")
@@ -309,6 +319,8 @@ def _write_rows(db: sqlite3.Connection, session_id: str, spool: Spool) -> None:
             parts = [values[:-1] for values in parts]
         db.executemany(f"insert into message (id, session_id, {names}) values (?, ?, {slots})", heads)
         db.executemany(f"insert into part (id, message_id, session_id, {names}) values (?, ?, ?, {slots})", parts)
+        if follows_nulls:  # ZCode puts those last, and a trigger would number a NULL that is inserted.
+            db.executemany("update message set sequence = null where id = ?", [head[:1] for head in heads])
 
 
 def history_prefix(batch: Batch) -> str:

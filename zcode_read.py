@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from zcode_common import METADATA_KEY, Store, columns, read_only, row_json
-from zcode_toolkit.base.errors import MAX_CHILD_DEPTH, MISSHAPEN, ToolError
+from zcode_toolkit.base.errors import MAX_CHILD_DEPTH, MISSHAPEN, Bug, ToolError
 from zcode_toolkit.base.jsonio import Json, object_or_empty, text_or, whole
 from zcode_toolkit.model.conversation import (
     ZCODE,
@@ -27,8 +27,9 @@ from zcode_toolkit.model.marks import Batch, own_batch
 from zcode_toolkit.model.names import find_session
 from zcode_toolkit.model.packing import Packer
 from zcode_toolkit.zcode.chain import Row, active, branch
-from zcode_toolkit.zcode.history import follow_chain
+from zcode_toolkit.zcode.history import follow_chain, follow_shell
 from zcode_toolkit.zcode.parts import RowReader, ours
+from zcode_toolkit.zcode.salvage import is_beyond_doubt, salvaged
 
 LISTED_TYPES = ("interactive", "fork", "workflow_parent")
 MOVED_CHILDREN = ("subagent_child", "workflow_child", "nested_workflow_child")
@@ -36,6 +37,7 @@ _SESSION_COLUMNS = (
     *("id", "title", "directory", "task_type", "parent_id", "revert"),
     *("time_created", "time_updated", "time_deleted", "time_title_updated"),
 )
+_NOT_PROMPTS = ("backgroundNotification", "compact")  # Kinds of queued input.
 _GOAL_STATES = {"active": "active", "complete": "complete"}
 
 
@@ -54,6 +56,10 @@ class Session(NamedTuple):
     @property
     def listed(self) -> bool:
         return self.kind in LISTED_TYPES and not self.deleted
+
+
+class DamagedRow(ToolError):
+    """A message or one of its parts is not what ZCode writes."""
 
 
 class Start(NamedTuple):
@@ -104,6 +110,7 @@ class Database:
         self.sequenced = "sequence" in columns(db, "message")
         self.order = "sequence is null, sequence, time_created" if self.sequenced else "time_created"
         self._rows = RowReader(store)
+        self.index_fault = ""  # Why the task index could not be read. Reading sessions does not depend on it.
         self._plain = db.cursor()  # Gives plain tuples, which can be sorted.
         self._plain.row_factory = None
         sort_key = "cast(time_created as integer), cast(id as text)"
@@ -112,27 +119,26 @@ class Database:
         # The `+` keeps SQLite from using the session's index, which would scan all its parts for each message.
         self._parts_query = f"select {sort_key}, data from part where message_id = ? and +session_id = ?"
 
+    def _from_index(self, table: str, column: str, query: str) -> list[sqlite3.Row]:
+        """Nothing, if the task index lacks that column or cannot be read."""
+        try:
+            if self.has_index:
+                with read_only(self.store.index) as index:
+                    return index.execute(query).fetchall() if column in columns(index, table) else []
+        except ToolError as error:
+            self.index_fault = str(error)
+        return []
+
     @cached_property
     def index_rows(self) -> dict[str, bool]:
         """Whether the desktop has deleted each task. Older versions record that nowhere else."""
-        found: dict[str, bool] = {}
-        if self.has_index:
-            with read_only(self.store.index) as index:
-                if "deleted" in columns(index, "tasks"):
-                    tasks = index.execute("select task_id, min(deleted) from tasks group by 1")
-                    found = {task_id: bool(deleted) for task_id, deleted in tasks}
-                if "task_id" in columns(index, "task_purge"):
-                    found.update((row[0], True) for row in index.execute("select task_id from task_purge"))
-        return found
+        tasks = self._from_index("tasks", "deleted", "select task_id, min(deleted) from tasks group by 1")
+        purged = self._from_index("task_purge", "task_id", "select task_id, 1 from task_purge")
+        return {task_id: bool(deleted) for task_id, deleted in tasks + purged}
 
     @cached_property
     def archived(self) -> set[str]:
-        if not self.has_index:
-            return set()
-        with read_only(self.store.index) as index:
-            if "archived" not in columns(index, "tasks"):
-                return set()
-            return {row[0] for row in index.execute("select task_id from tasks where archived")}
+        return {row[0] for row in self._from_index("tasks", "archived", "select task_id from tasks where archived")}
 
     @cached_property
     def has_index(self) -> bool:
@@ -248,14 +254,27 @@ class Database:
         return [row_json(row[-1]) for row in sorted(rows)]
 
     def row(self, session_id: str, number: int, message: sqlite3.Row) -> Row:
-        name, created, data = message
+        name, created, text = message
+        data: Any = None
+        parts = []
         try:
-            return self._rows.read(name, number, whole(created), row_json(data), self.parts(session_id, name))
-        except MISSHAPEN:
-            raise ToolError(
+            data = row_json(text)
+            parts = self.parts(session_id, name)
+            return self._rows.read(name, number, whole(created), data, parts)
+        except MISSHAPEN as error:
+            if is_beyond_doubt(data, parts):
+                raise Bug(error) from error
+            raise DamagedRow(
                 f"Message {number} ({name}) of {session_id} is damaged: it is not the JSON that ZCode writes. "
-                f"`dsh2zcode verify {session_id}` names the fault. Nothing was written."
+                f"`dsh2zcode verify {session_id}` names the fault, and `zcode2dsh export --salvage` moves the rest."
             ) from None
+
+    def _salvaged_row(self, session_id: str, number: int, message: sqlite3.Row) -> Row:
+        with suppress(DamagedRow):
+            return self.row(session_id, number, message)
+        name, created, text = message
+        texts = [row[-1] for row in sorted(self._plain.execute(self._parts_query, (name, session_id)).fetchall())]
+        return salvaged(self._rows, Row(name), number, whole(created), text, texts)
 
     def revert_text(self, session_id: str) -> str:
         row = self.db.execute("select * from session where id = ?", [session_id]).fetchone()
@@ -293,16 +312,19 @@ class Database:
                 return found
         return None
 
-    def read(self, session: Session, children: bool = True, above: tuple[str, ...] = ()) -> Conversation:
+    def read(
+        self, session: Session, children: bool = True, above: tuple[str, ...] = (), salvage: bool = False
+    ) -> Conversation:
+        read_row = self._salvaged_row if salvage else self.row
         packer = Packer()
         rows = []
         for number, message in enumerate(self.messages(session.id), 1):
-            rows.append(self.row(session.id, number, message))
+            rows.append(read_row(session.id, number, message))
             for call in calls(rows[-1].entries):
                 packer.add(call)
         conversation = self.from_rows(session, StoredRows(rows, self._revert(session)))
         if children:
-            self.read_children(conversation, above)
+            self.read_children(conversation, above, salvage=salvage)
         return conversation
 
     def from_rows(self, session: Session, stored: StoredRows) -> Conversation:
@@ -314,12 +336,17 @@ class Database:
             follow_chain(conversation, stored.rows, stored.revert, stored.skipped + 1)
         except MISSHAPEN:
             raise ToolError(f"A compaction record of {session.id} is damaged. See `dsh2zcode verify`.") from None
+        follow_shell(stored.rows, text_or(stored.bookmark.get("shell_folder")), session.cwd)
         conversation.address = [session.id, "--db", str(self.store)]
         conversation.title = conversation.title or default_title(conversation.entries)
         self._read_state(conversation, stored.count + 1)
+        if self.index_fault:
+            conversation.warnings.append(f"ZCode's task index was passed over. {self.index_fault}")
         return conversation
 
-    def read_children(self, conversation: Conversation, above: tuple[str, ...], without: Collection[str] = ()) -> None:
+    def read_children(
+        self, conversation: Conversation, above: tuple[str, ...], without: Collection[str] = (), salvage: bool = False
+    ) -> None:
         ancestors = (*above, conversation.id)
         end = stored_rows(conversation).count + 1
         for child in self.children(conversation.id):
@@ -329,7 +356,7 @@ class Database:
                 conversation.changes.append((end, "child-not-moved"))
                 continue
             try:
-                conversation.children.append(self.read(child, children=True, above=ancestors))
+                conversation.children.append(self.read(child, children=True, above=ancestors, salvage=salvage))
             except ToolError as error:
                 conversation.warnings.append(f"A subagent's session was not moved. {error}")
                 conversation.changes.append((end, "child-not-moved"))
@@ -340,16 +367,18 @@ class Database:
             yield from map(dict, self.db.execute(f"select * from {table} where session_id = ?", [session_id]))
 
     def _read_state(self, conversation: Conversation, end: int) -> None:
-        for row in sorted(self.rows_of("todo", conversation.id), key=lambda row: whole(row["position"])):
-            status = row["status"] if row["status"] in ("in_progress", "completed") else "pending"
+        for row in sorted(self.rows_of("todo", conversation.id), key=lambda row: whole(row.get("position"))):
+            status = row["status"] if row.get("status") in ("in_progress", "completed") else "pending"
             newest = conversation.state_times.get("todos", 0)
-            conversation.state_times["todos"] = max(newest, whole(row["time_updated"]))
-            conversation.todos.append(Todo(str(row["content"]), status, str(row["priority"])))
+            conversation.state_times["todos"] = max(newest, whole(row.get("time_updated")))
+            conversation.todos.append(Todo(text_or(row.get("content")), status, text_or(row.get("priority"), "medium")))
         for row in self.rows_of("session_target", conversation.id):
-            conversation.state_times["goal"] = whole(row["time_updated"])
-            conversation.goal = Goal(str(row["objective"]), _GOAL_STATES.get(row["status"], "paused"))
+            conversation.state_times["goal"] = whole(row.get("time_updated"))
+            conversation.goal = Goal(
+                text_or(row.get("objective")), _GOAL_STATES.get(text_or(row.get("status")), "paused")
+            )
         for row in self.rows_of("session_input", conversation.id):
-            if row.get("status") == "admitted":
+            if row.get("status") == "admitted" and row.get("kind") not in _NOT_PROMPTS:
                 conversation.changes.append((end, "queued-prompt"))
                 with suppress(*MISSHAPEN):
                     conversation.note_queued(end - 1, row_json(row["payload"])["text"])

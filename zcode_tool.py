@@ -10,7 +10,7 @@ import os
 import sys
 
 from zcode_toolkit import __version__
-from zcode_toolkit.base.errors import ToolError, UsageError
+from zcode_toolkit.base.errors import Bug, ToolError, UsageError
 from zcode_toolkit.cli import arguments
 
 _LONG_PATH = "\\\\?\\"
@@ -39,7 +39,20 @@ def _explained(error: Exception) -> ToolError:
         )
     if isinstance(error, MemoryError):
         return ToolError("There is not enough memory for this session. Close other programs, then run this again.")
-    return ToolError("An argument or a path is not valid Unicode. Rename it, or type it again.")
+    if isinstance(error, UnicodeError):
+        return ToolError("An argument or a path is not valid Unicode. Rename it, or type it again.")
+    return Bug(error)
+
+
+def _print_traceback(error: BaseException) -> None:
+    """With the errors that led to it, which a message for users leaves out."""
+    import traceback
+
+    cause: BaseException | None = error
+    while cause:
+        cause.__suppress_context__ = False
+        cause = cause.__context__
+    traceback.print_exception(type(error), error, error.__traceback__)
 
 
 def main(argv: list[str] | None = None) -> int:
@@ -58,12 +71,12 @@ def main(argv: list[str] | None = None) -> int:
     except UsageError as error:
         args.parser.error(str(error))
         return 2
-    except ModuleNotFoundError as error:
-        if error.name != "zstandard":
-            raise
-        print(f"zcode-tool: zstandard is missing. Run: {sys.executable} -m pip install zstandard", file=sys.stderr)
-        return 1
-    except (ToolError, OSError, MemoryError, UnicodeError) as error:
+    except Exception as error:
+        if args.debug:
+            _print_traceback(error)
+        if isinstance(error, ModuleNotFoundError) and error.name == "zstandard":
+            print(f"zcode-tool: zstandard is missing. Run: {sys.executable} -m pip install zstandard", file=sys.stderr)
+            return 1
         try:
             if not _is_closed_pipe(error):
                 importlib.import_module("zcode_toolkit.cli.output").fail(args, _explained(error))

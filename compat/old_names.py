@@ -82,5 +82,5 @@ OLD_MODULES = {
     "zcode_server": ["zcode.server"],
     "zcode_snapshot": ["zcode.snapshot"],
     "zcode_undo": ["zcode.undo", "zcode.restore"],
-    "zcode_validate": ["zcode.validate"],
+    "zcode_validate": ["zcode.validate", "zcode.shapes"],
 }

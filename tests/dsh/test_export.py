@@ -103,9 +103,9 @@ def test_block_order_server_tools_and_discarded_attempts(world):
     replies = [data["message"] for data in events(world, name, "assistant/message")]
     assert [[block.get("text", block.get("name")) for block in reply["content"]] for reply in replies] == [
         ["first", "second"],
-        ["before", "web_search"],
+        ["", "before", "web_search"],
         ["after"],
-        ["glob"],
+        ["", "glob"],
     ]
     assert replies[0]["source"] == {"kind": "model", "provider": "p", "model": "m"}
     assert [call.result for call in calls(world.read(name).entries)] == [["found"], ["fresh"]]

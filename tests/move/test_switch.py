@@ -35,7 +35,11 @@ def test_it_takes_the_conversation_last_worked_on_in_this_project(world, inside,
     before = world.state()
     assert world.ok("switch", "--dry-run")["source_id"] == "session-newer" and world.state() == before
     lines = world.run("switch").out.splitlines()
-    assert lines[0] == 'Switched "Newer" to ZCode: 1 turn.' and lines[-2].startswith("Next: ") and "undo" in lines[-1]
+    assert (
+        lines[0] == 'Switched "Newer" to ZCode: 1 turn. Its model is sample-provider/sample-model.'
+        and lines[-2].startswith("Next: ")
+        and "undo" in lines[-1]
+    )
 
 
 def test_a_repository_is_one_project_and_the_home_folder_is_none(world, inside, monkeypatch):

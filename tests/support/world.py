@@ -54,6 +54,7 @@ def run(*words):
             code = zcode_tool.main([str(word) for word in words])
         except SystemExit as stop:
             code = stop.code
+    assert "--debug" in words or "bug in zcode-tool" not in err.getvalue(), run(*words, "--debug").err
     return Result(code, out.getvalue(), err.getvalue())
 
 

@@ -27,6 +27,18 @@ class UsageError(ToolError):
     """Arguments that do not go together."""
 
 
+class NotDamage(ToolError):
+    """A session cannot be read, and the fault is not its own. So it must not be given up for a fresh one."""
+
+
+class Bug(NotDamage):
+    def __init__(self, error: BaseException) -> None:
+        super().__init__(
+            f"This is a bug in zcode-tool, not a fault in your files ({type(error).__name__}: {str(error)[:200]}). "
+            "Each session is whole or untouched. Please report it, with what --debug prints."
+        )
+
+
 class TooLarge(ToolError):
     """Input past a stated limit."""
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import hashlib
 import os
 import sys
@@ -13,6 +14,7 @@ from pathlib import Path
 from zcode_toolkit.base.errors import MAX_ATTACHMENT, ToolError
 
 _EXTENDED = "\\\\?\\"
+_NFS_LOCK = ".zcode-tool.lock"
 UNFINISHED = ".zcode-tool.tmp"
 Progress = Callable[[str, int, int], None]  # Takes a label, how much is done, and the total.
 
@@ -133,15 +135,26 @@ else:
     @contextmanager
     def lock(path: Path, busy: str) -> Iterator[None]:
         """DSH's own lock on Linux and macOS: `flock`, here on a file or a folder."""
-        handle = os.open(path, os.O_RDONLY if path.exists() else os.O_RDWR | os.O_CREAT, 0o600)
         try:
-            try:
-                fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                raise Busy(busy) from None
+            handle = _flock(path, os.O_RDONLY if path.exists() else os.O_RDWR | os.O_CREAT, busy)
+        except OSError as error:
+            if error.errno != errno.EBADF:
+                raise
+            # NFS locks only what is open for writing, which a folder cannot be.
+            handle = _flock(path / _NFS_LOCK if path.is_dir() else path, os.O_RDWR | os.O_CREAT, busy)
+        try:
             yield
         finally:
             os.close(handle)
+
+    def _flock(path: Path, flags: int, busy: str) -> int:
+        handle = os.open(path, flags, 0o600)
+        try:
+            fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except OSError as error:
+            os.close(handle)
+            raise Busy(busy) if isinstance(error, BlockingIOError) else error from None
+        return handle
 
 
 def is_locked(path: Path) -> bool:

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from zcode_toolkit.base.errors import ToolError
 
+_WINDOWS_DRIVE = re.compile(r"/mnt/[a-z]/")
 _INTERPRETER = re.compile(r"(node|nodejs|bun|electron)(\.exe)?", re.I)
 _ZCODE = re.compile(r"zcode(\.exe)?|zcode helper.*|zcode-(cli|main|host|agent)\b.*", re.I)
 _ZCODE_SCRIPT = re.compile(r"([\\/ \"]zcode\.cjs|bin[\\/]zcode)(\"|\s|$)")
@@ -37,6 +38,25 @@ def is_zcode(process: Process) -> bool:
 
 def is_dsh(process: Process) -> bool:
     return _is(process, _DSH, _DSH_SCRIPT)
+
+
+def environment(process: Process) -> dict[str, str]:
+    """As it was when the process started. Empty where that cannot be read, which is everywhere but on Linux."""
+    with suppress(OSError):
+        settings = os.fsdecode(Path(f"/proc/{process.pid}/environ").read_bytes()).split("\0")
+        return {name: value for name, _, value in (setting.partition("=") for setting in settings) if name}
+    return {}
+
+
+def refuse_across_wsl(store: Path, force: bool) -> None:
+    """From inside WSL, neither Windows' programs nor their locks can be seen."""
+    if force or not _WINDOWS_DRIVE.match(os.path.realpath(store)):
+        return
+    if sys.platform == "linux" and (os.environ.get("WSL_DISTRO_NAME") or "microsoft" in os.uname().release.lower()):
+        raise ToolError(
+            f"{store} is on a Windows drive, and from WSL it cannot be told whether a client is using it, so nothing "
+            "was changed. Run zcode-tool in Windows; or quit the client, then pass --force."
+        )
 
 
 def _from_proc() -> list[Process]:

@@ -74,11 +74,11 @@ _OPTIONS = {
         "choices": ["lean", "resume", "balanced", "rich", "full"],
         "help": "about 30k, 60k, 120k or 400k tokens of live context, or no cut (default into ZCode: balanced)",
     },
-    "--force": _switch("write even though ZCode has the session loaded, or may have"),
+    "--force": _switch("write even though a running client has the session loaded, or may have"),
     "--from": {
         "choices": ["zcode", "dsh"],
         "dest": "side",
-        "help": "if the twins have diverged, make a fresh twin of this side",
+        "help": "make a fresh twin of this side, and leave the other behind",
     },
     "--harness-check": _switch(
         "also replay it through DSH's own reader, and print what the model would see (needs Node 20)"
@@ -106,7 +106,7 @@ _OPTIONS = {
     "--provider": _value("P", "the provider of --model"),
     "--purge": _value("latest|NAME", "restore this one session from a snapshot"),
     "--remove": _switch("take it out again"),
-    "--salvage": _switch("move what precedes damage that cannot be mended"),
+    "--salvage": _switch("move all that can be read of a session whose damage cannot be mended"),
     "--search": _value("TEXT", "list the places that hold this text, in any case"),
     "--seq": _value("N", "print the message or tool result at this pointer", _count),
     "--session": _value("ID", "add to this existing ZCode session", dest="into"),
@@ -124,6 +124,7 @@ _EVERYWHERE = {
     "--root": _value("PATH", "DSH's home, or its sessions folder"),
     "--asar": _value("PATH", "the DSH desktop's app.asar, for --harness-check"),
     "--json": _switch("print the result as JSON"),
+    "--debug": _switch("after an error, also print its traceback"),
 }
 _BULK = "--all --workspace --since --map-cwd"
 _SAFETY = "--force --no-backup --keep-backups"
@@ -184,7 +185,7 @@ def _zcode2dsh(group: Any) -> None:
         session,
         f"{shaping} --map-cwd",
     )
-    options = f"{shaping} --compression --out-dir {_BULK} --commit"
+    options = f"{shaping} --compression --salvage --out-dir {_BULK} --force --commit"
     _command(group, "export", "copy:export", "copy a session into DSH", ("SESSION?", _NAME), options)
     subject = ("SESSION|FILE", "a DSH session or log, or the ZCode session that it was exported from")
     _command(
@@ -296,7 +297,7 @@ def build(version: str, words: list[str]) -> argparse.ArgumentParser:
     commands = parser.add_subparsers(metavar="COMMAND")
     _add_shared(parser)
     parser.set_defaults(
-        db=None, root=None, asar=None, json=False, run="zcode_toolkit.cli.switch:overview", parser=parser
+        db=None, root=None, asar=None, json=False, debug=False, run="zcode_toolkit.cli.switch:overview", parser=parser
     )
     either = f"of either client: {_NAME}"
     shaping = (

@@ -104,6 +104,8 @@ def written_lines(outcome: Outcome) -> Iterator[str]:
     yield f"{verb} the {client} session {outcome.target_id}"
     yield from (f"Title:      {outcome.title}", f"From:       {outcome.source_id}", f"Directory:  {outcome.cwd}")
     yield f"Target:     {outcome.path}"
+    if outcome.model:
+        yield f"Model:      {outcome.model}"
     for line in figure_lines(outcome.figures):
         yield line.replace("Holds:", "Adds: ") if outcome.action == APPENDED else line
     yield from report_lines(outcome.report)

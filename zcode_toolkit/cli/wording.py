@@ -52,6 +52,8 @@ def headline(outcome: Outcome, dry_run: bool) -> str:
         line = f"{client} already has all of {title}."
     else:
         line = f"{'Would switch' if dry_run else 'Switched'} {title} to {client}: {_what_came(outcome)}."
+    if outcome.model:
+        line += f" Its model is {outcome.model}."
     if half := outcome.other_half:
         verb = "would get" if dry_run else "got"
         line += f" Both had gone on, so {CLIENT_NAMES[half.client]} {verb} {_what_came(half)} too."

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -13,6 +13,7 @@ from dsh_format import Damage, id_folder, name_version
 from zcode_toolkit.base.errors import ToolError
 from zcode_toolkit.base.files import Busy, is_locked, one_writer, shown
 from zcode_toolkit.base.jsonio import Json, object_or_empty, text_or, whole
+from zcode_toolkit.base.processes import refuse_across_wsl
 from zcode_toolkit.dsh import lookup, loose, sidebar
 from zcode_toolkit.dsh import undo as dsh_undo
 from zcode_toolkit.dsh.load import load, load_after
@@ -151,7 +152,7 @@ class DshClient:
     @cached_property
     def _sessions(self) -> dict[str, DshSession]:
         """By the log's path, since a damaged store may hold one id twice."""
-        return {stored.location: self._session(stored) for stored in self.store.all}
+        return {stored.location: self._session(stored) for stored in self.store.usable}
 
     def session_of(self, source: Source) -> Session:
         if str(source.path) in self._sessions:
@@ -170,7 +171,7 @@ class DshClient:
 
     @cached_property
     def _is_running(self) -> bool:
-        return sidebar.dsh_is_running()
+        return sidebar.dsh_is_running(self.store)
 
     def require(self) -> None:
         """A write makes whatever folders it needs."""
@@ -226,7 +227,7 @@ class DshClient:
         return self.session_of(source) if source else None
 
     def children(self, session: Session) -> Sequence[Session]:
-        return [self._sessions[child.location] for child in self.store.children(session.id)]
+        return [self._session(child) for child in self.store.children(session.id)]
 
     def read(self, session: Session, children: bool = True, salvage: bool = False) -> Conversation:
         return load(source_of(session), salvage, children)
@@ -248,6 +249,9 @@ class DshClient:
 
     def tip(self, session: Session) -> Tip | None:
         return None if self.mailbox.is_in_doubt(session.id) else lookup.stored_tip(stored_of(session))
+
+    def keys_backwards(self, session: Session) -> Iterator[str]:
+        return lookup.keys_backwards(stored_of(session))
 
     def last_batch(self, session: Session, since: int = 0) -> Batch | None:
         return lookup.last_batch(stored_of(session), since)
@@ -345,6 +349,8 @@ class DshClient:
     def apply(self, prepared: Prepared) -> Applied:
         assert isinstance(prepared, _Prepared)
         delivery, writes = prepared.delivery, prepared.writes
+        if any(write.seen for write in writes):
+            refuse_across_wsl(self.store.home, prepared.request.safety.force)
         for write in writes:
             if write.kept:
                 self._refuse_if_out_of_reach(self.store.by_id[write.built.header["id"]])
@@ -412,5 +418,6 @@ class DshClient:
 
     def undo(self, plan: UndoPlan, safety: Safety, keep_copy: bool) -> Path | None:
         assert isinstance(plan, _UndoPlan)
+        refuse_across_wsl(self.store.home, safety.force)
         dsh_undo.apply(plan.undo, safety.force, keep_copy)
         return plan.undo.copy

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from dsh_format import newest_log
+from dsh_format import log_name, newest_log
 from zcode_toolkit.base import cache
 from zcode_toolkit.base.jsonio import Json
 
@@ -25,22 +25,30 @@ class Index:
         """The path of each session's log, with what is known of it. Whatever is added to that is kept by `save`."""
         cached = cache.load(_KIND, self._name) or {}
         for folder in _session_folders(projects):
-            with suppress(FileNotFoundError, PermissionError):
-                if name := newest_log(os.listdir(folder)):
-                    log = f"{folder}{os.sep}{name}"
-                    identity = _identity(log)
-                    known = cached.get(log, {})
-                    if identity and known.get("identity") == identity:
-                        self._reused += len(known)
-                    else:
-                        known = {"identity": identity}
-                    self._known[log] = known
-                    yield log, known
+            if name := log_in(folder):
+                log = f"{folder}{os.sep}{name}"
+                identity = _identity(log)
+                known = cached.get(log, {})
+                if identity and known.get("identity") == identity:
+                    self._reused += len(known)
+                else:
+                    known = {"identity": identity}
+                self._known[log] = known
+                yield log, known
 
     def save(self) -> None:
         learnt = sum(map(len, self._known.values())) - self._reused
         if learnt >= WORTH_KEEPING and len(self._known) >= WORTH_KEEPING:
             cache.save(_KIND, self._name, self._known)
+
+
+def log_in(folder: str) -> str | None:
+    try:
+        return newest_log(os.listdir(folder))
+    except FileNotFoundError:
+        return None
+    except PermissionError:  # It must not pass for absent. Opening this name tells what is wrong.
+        return log_name()
 
 
 def _identity(log: str) -> tuple[int, ...] | None:

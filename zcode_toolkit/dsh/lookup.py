@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -13,7 +14,7 @@ from zcode_toolkit.dsh.read import Reader, start_reading
 from zcode_toolkit.dsh.rules.shapes import ROLES, message_of
 from zcode_toolkit.dsh.store import Stored, attachment_digest
 from zcode_toolkit.model.conversation import Tip, tip
-from zcode_toolkit.model.marks import Batch, own_batch
+from zcode_toolkit.model.marks import Batch, digest, own_batch
 
 
 def stored_tip(session: Stored) -> Tip | None:
@@ -35,6 +36,13 @@ def stored_tip(session: Stored) -> Tip | None:
                 return found
             tail.pop()  # No conversation, such as DSH's runtime context.
     return None
+
+
+def keys_backwards(session: Stored) -> Iterator[str]:
+    with suppress(OSError, ToolError, *MISSHAPEN):
+        for row in last_records(session.path):
+            if row.get("type") in ROLES:
+                yield digest(message_of(row)["id"])
 
 
 def last_batch(session: Stored, since: int) -> Batch | None:

@@ -11,7 +11,15 @@ from zcode_toolkit.base.errors import MISSHAPEN
 from zcode_toolkit.base.jsonio import SURROGATE, Json, dumps, loads, object_or_empty
 from zcode_toolkit.dsh.draft import Draft, Row, renumber
 from zcode_toolkit.dsh.legacy import normalise, plugin_kind, span
-from zcode_toolkit.dsh.messages import STAND_IN_CODES, head_message, stand_in, text_block
+from zcode_toolkit.dsh.messages import (
+    STAND_IN_CODES,
+    head_message,
+    key_of,
+    repeated_id,
+    stand_in,
+    stand_in_id,
+    text_block,
+)
 from zcode_toolkit.dsh.rules.checker import ImageBytes, image_facts, mend_argument_halves
 from zcode_toolkit.dsh.rules.shapes import KNOWN_TYPES, QUEUES, ROLES, filled, message_of
 from zcode_toolkit.dsh.rules.upgrade import tidy_metadata
@@ -133,7 +141,7 @@ def _mend_result(draft: Draft, row: Row, holder: Json) -> None:
 
 
 def _mend_message_ids(draft: Draft) -> None:
-    seen: set[str] = set()
+    seen: Counter[str] = Counter()
     for row, _ in draft.events(*ROLES):
         with suppress(*MISSHAPEN):
             message = message_of(row.value)
@@ -141,9 +149,17 @@ def _mend_message_ids(draft: Draft) -> None:
                 continue  # A pruned copy shares its original's id; the earliest v0 messages had none.
             if not filled(message.get("id")) or message["id"] in seen:
                 code = "repeated-message-id" if filled(message.get("id")) else "message-id"
-                message["id"] = _new_id(draft, f"message {row.value['seq']}")
+                message["id"] = _id_for(message.get("id"), row.value["seq"], seen)
                 draft.changed(row, code)
-            seen.add(message["id"])
+            seen[message["id"]] += 1
+
+
+def _id_for(old: Any, seq: int, seen: Counter[str]) -> str:
+    """The id under which the reader knew this message before, so that a twin made until now stays in step."""
+    if not filled(old):
+        return stand_in_id(seq)
+    seen[old] += 1
+    return repeated_id(key_of(old), seen[old] - 1)
 
 
 def _name_result(message: Json, call_id: str) -> None:

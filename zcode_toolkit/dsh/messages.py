@@ -5,7 +5,8 @@ from __future__ import annotations
 import re
 
 from zcode_toolkit.base.jsonio import Json
-from zcode_toolkit.model.conversation import Call
+from zcode_toolkit.model.conversation import SHELLS, Call, exit_code
+from zcode_toolkit.model.marks import digest, parse_mark
 
 # What DSH 0.2.1 sends its model for a call with no result, so a copy's model gets the same. The loader also compares
 # the second, to the letter.
@@ -20,9 +21,25 @@ NOT_STARTED_TEXT = (
 _FRAMES = {"read": "file", "read_image": "image"}
 _NUMBERED = re.compile(r"^ *([0-9]{1,9})(?:\t|: |→)(.*)", re.M)
 _LONGEST_CARD = 500_000  # Characters. A card costs three more copies of the text, and DSH's own reads are far shorter.
+ORIGINAL_NAME = "originalToolName"  # In a result's `meta`, if its call had to be renamed.
 STAND_IN_CODES = ("TOOL_OUTCOME_UNKNOWN", "TOOL_NOT_STARTED")
 OUTCOME_UNKNOWN = {"name": "ToolOutcomeUnknownError", "code": "TOOL_OUTCOME_UNKNOWN"}
 _NOT_STARTED = {"name": "ToolNotStartedError", "code": "TOOL_NOT_STARTED"}
+
+
+def key_of(message_id: str) -> str:
+    mark = parse_mark(message_id)
+    return mark.key if mark else digest(message_id)
+
+
+def stand_in_id(seq: int) -> str:
+    """For a message that has none."""
+    return f"seq {seq}"
+
+
+def repeated_id(key: str, earlier: int) -> str:
+    """For a message whose id this many others had before it."""
+    return f"{key}#{earlier}"
 
 
 def text_block(text: str) -> Json:
@@ -60,7 +77,9 @@ def stand_in(call_id: str, started: int | None, seq: int, text: str = UNKNOWN_OU
 
 
 def card(name: str, arguments: Json, call: Call) -> Json | None:
-    """A result's `meta`, which never reaches the model. The UI draws shell and write cards without one."""
+    """A result's `meta`, which never reaches the model. The UI draws a write's card without one."""
+    if name in SHELLS:
+        return _command_card(call)
     path = arguments.get("file_path")
     if call.failed or type(path) is not str:
         return None
@@ -71,6 +90,12 @@ def card(name: str, arguments: Json, call: Call) -> Json | None:
     if name == "read" and len(result := call.result) == 1 and isinstance(result[0], str):
         return _read_card(path, result[0]) if len(result[0]) <= _LONGEST_CARD else None
     return None
+
+
+def _command_card(call: Call) -> Json | None:
+    """DSH's own failed command is no error result: its text ends in the exit code. An error result gets no card."""
+    code = exit_code(call)
+    return {"exitCode": code, "failed": call.failed} if code and call.answered else None
 
 
 def _read_card(path: str, text: str) -> Json | None:
@@ -88,12 +113,16 @@ def _read_card(path: str, text: str) -> Json | None:
 
 
 def framed(name: str, meta: Json, content: list[Json]) -> list[Json] | None:
-    """A read's content inside DSH's own frame, if it lacks one: the UI of 0.2.1 draws no card without it.
+    """A read or a failed command in DSH's own form, if it is not: the UI of 0.2.1 draws its card only from that.
 
     The UI shows a result as it was appended, and the model gets whatever replaced it. So this is appended, and at once
     replaced by the content as the source had it.
     """
     text = "\n".join(block["text"] for block in content if block["type"] == "text")
+    if "exitCode" in meta:
+        ending = f"\n[exit code: {meta['exitCode']}]"
+        output = text.removeprefix(f"Exit code {meta['exitCode']}").removeprefix("\n")
+        return None if text.endswith(ending) else [text_block(output + ending)]
     if name not in _FRAMES or text.startswith("<path>"):
         return None
     path = " ".join(meta["path"].splitlines())

@@ -10,14 +10,21 @@ from functools import partial
 from itertools import groupby
 from typing import Any, NamedTuple
 
-from dsh_format import Damage
+from dsh_format import VERSION, Damage
 from zcode_live import Surface
-from zcode_toolkit.base.errors import MISSHAPEN
+from zcode_toolkit.base.errors import MISSHAPEN, Bug
 from zcode_toolkit.base.jsonio import Json, object_or_empty, string, text_or, tool_arguments, whole
 from zcode_toolkit.dsh.bookkeeping import Bookkeeping
 from zcode_toolkit.dsh.legacy import CHUNK, as_v4, read_header, span
-from zcode_toolkit.dsh.messages import NOT_STARTED_TEXT, STAND_IN_CODES, UNKNOWN_OUTCOME
-from zcode_toolkit.dsh.rules.shapes import KNOWN_TYPES, message_of
+from zcode_toolkit.dsh.messages import (
+    NOT_STARTED_TEXT,
+    ORIGINAL_NAME,
+    STAND_IN_CODES,
+    UNKNOWN_OUTCOME,
+    repeated_id,
+    stand_in_id,
+)
+from zcode_toolkit.dsh.rules.shapes import KNOWN_TYPES, ROLES, check_envelope, check_event, message_of
 from zcode_toolkit.dsh.source import Attachments
 from zcode_toolkit.model.client import InDoubt
 from zcode_toolkit.model.conversation import (
@@ -150,7 +157,9 @@ class Reader:
                     facts.events += span(event) - 1
                 elif kind not in KNOWN_TYPES:
                     self._changed(event, "unknown-event")
-            except MISSHAPEN:
+            except MISSHAPEN as error:
+                if _is_beyond_doubt(event, self.facts.version):
+                    raise Bug(error) from error
                 raise Damage("message-shape", f"the event at seq {facts.events} is malformed") from None
             facts.events += 1
 
@@ -209,10 +218,10 @@ class Reader:
 
     def _add(self, entry: Entry, message: Json) -> None:
         entry.mark = parse_mark(message.get("id"))
-        key = entry.mark.key if entry.mark else digest(text_or(message.get("id"), f"seq {entry.ref}"))
+        key = entry.mark.key if entry.mark else digest(text_or(message.get("id"), stand_in_id(entry.ref)))
         repeats = self._keys.get(key, 0)
         self._keys[key] = repeats + 1
-        entry.key = digest(f"{key}#{repeats}") if repeats else key
+        entry.key = digest(repeated_id(key, repeats)) if repeats else key
         self._entries[entry.ref] = entry
         self._last_in_turn = entry
 
@@ -276,6 +285,7 @@ class Reader:
             entry.kind = PROMPT
         else:
             entry.kind = REMINDER if is_reminder else NOTE
+            entry.is_goal_round = kind == "goal"
         if not is_reminder:
             entry.opens_turn = self._new_turn
             self._new_turn = False
@@ -337,6 +347,10 @@ class Reader:
             call.time = whole(event.get("time"))
             call.ref = event["seq"]
             call.answered = "error" not in data or object_or_empty(data["error"]).get("code") not in STAND_IN_CODES
+            if "meta" in data and parse_mark(message.get("id")):  # What DSH's own form has no place for.
+                meta = object_or_empty(data["meta"])
+                call.name = text_or(meta.get(ORIGINAL_NAME), call.name)
+                call.failed = call.failed or meta.get("failed") is True
             self._place(event, data)
         else:
             call = self._results[event["surfaceOp"]["startSeq"]]
@@ -390,6 +404,16 @@ class Reader:
                 self._name_offloads(entry)
         self.facts.queued = self._books.finish(self.facts.events)
         return conversation
+
+
+def _is_beyond_doubt(event: Any, version: int) -> bool:
+    """Whether the validator passes it, and it is a message of the plainest kind. Then failing on it is our fault."""
+    with suppress(Damage, *MISSHAPEN):
+        check_envelope(event)
+        check_event(event)
+        plain = all(block["type"] in ("text", "reasoning", "tool-call") for block in message_of(event)["content"])
+        return plain and version == VERSION and event["type"] in ROLES and event["surfaceOp"] == "append"
+    return False
 
 
 def _content_of(owner: Call | Entry | None) -> Content:

@@ -62,11 +62,18 @@ def _encoded(value: Json) -> bytes:
     return dumps(value).encode("utf-8", "backslashreplace")
 
 
-def dsh_is_running() -> bool:
+def dsh_is_running(store: Store | None = None) -> bool:
+    """With `store`, one that is known to have another home does not count."""
     try:
-        return any(map(host_processes.is_dsh, host_processes.processes()))
+        running = filter(host_processes.is_dsh, host_processes.processes())
     except ToolError:
         return True
+    return any(store is None or _may_use(host_processes.environment(process), store) for process in running)
+
+
+def _may_use(environment: dict[str, str], store: Store) -> bool:
+    home = environment.get("DSH_HOME", "").strip() or os.path.join(environment.get("HOME", ""), ".dsh")
+    return not os.path.isabs(home) or os.path.realpath(home) == os.path.realpath(store.home)
 
 
 class Shelves(NamedTuple):
@@ -121,7 +128,7 @@ class Registry:
             data = loads(self._before.decode())
             if _is_consistent(data):
                 self.first_boot = not data["global"]["initialized"]
-                self.obstacle = "DSH is running" if dsh_is_running() else ""
+                self.obstacle = "DSH is running" if dsh_is_running(store) else ""
                 if not self.obstacle and not self.first_boot:
                     self._data = data
 

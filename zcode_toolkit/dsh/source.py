@@ -17,6 +17,7 @@ from zcode_toolkit.base.errors import MAX_ATTACHMENT, MAX_ZIP, MAX_ZIP_ENTRIES, 
 from zcode_toolkit.base.files import long_path, read_attachment, shown
 from zcode_toolkit.base.jsonio import Json, object_or_empty, text_or
 from zcode_toolkit.base.paths import file_leaf
+from zcode_toolkit.base.text import printable
 from zcode_toolkit.dsh.store import Store, Stored, attachment_digest
 from zcode_toolkit.model.names import NotFound
 
@@ -186,13 +187,18 @@ def _zip_source(path: Path) -> Source:
         raise TooLarge(shown(path), f"{MAX_ZIP_ENTRIES:,} entries or {size_text(MAX_ZIP)} unpacked")
     if any(info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for info in infos):
         raise _bad_zip(path, "DSH writes only stored and deflated entries")
-    logs = [info.filename for info in infos if newest_log([posixpath.basename(info.filename)])]
+    named = {info.filename.replace("\\", "/"): info for info in infos}  # Some Windows programs store backslashes.
+    logs = [name for name in named if newest_log([posixpath.basename(name)])]
     if not logs:
         raise ToolError(f"{shown(path)} holds no session log. Use DSH's More actions > Download session log.")
     # Zipped again, it may have a folder: the top of "export/session.v4.jsonl" is "export/".
     shallowest = min(logs, key=lambda name: name.count("/"))
     top, _, _ = shallowest.rpartition("session")
-    entries = {info.filename[len(top) :]: info for info in infos if info.filename.startswith(top)}
+    tops = sorted({posixpath.dirname(name) for name in logs if "subagents" not in name.split("/")})
+    if len(tops) > 1:
+        folders = printable(", ".join(name or "." for name in tops))
+        raise ToolError(f"{shown(path)} holds several exports: {folders}. Unzip it, and name one of those folders.")
+    entries = {name[len(top) :]: info for name, info in named.items() if name.startswith(top)}
 
     def open_entry(name: str) -> IO[bytes]:
         return io.BufferedReader(_Entry(path, lambda: archive.open(entries[name])))

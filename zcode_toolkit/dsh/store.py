@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import os
 import re
 from collections.abc import Iterator
@@ -10,12 +11,12 @@ from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
-from dsh_format import LOCK_NAME, first_records, id_folder, last_records, log_name, newest_log, project_folder
-from zcode_toolkit.base.errors import MISSHAPEN, TooLarge
+from dsh_format import LOCK_NAME, first_records, id_folder, last_records, log_name, project_folder
+from zcode_toolkit.base.errors import MISSHAPEN, NotDamage, TooLarge
 from zcode_toolkit.base.files import long_path, read_attachment, shown
 from zcode_toolkit.base.jsonio import Json, is_count, loads, object_or_empty, text_or, whole
 from zcode_toolkit.base.paths import file_leaf
-from zcode_toolkit.dsh.index import Index
+from zcode_toolkit.dsh.index import Index, log_in
 from zcode_toolkit.dsh.rules.shapes import ROLES, message_of
 from zcode_toolkit.model.marks import Batch, own_batch
 from zcode_toolkit.model.names import find_session
@@ -56,7 +57,7 @@ class Stored:
 
     def _peek(self) -> tuple[Json, tuple[object, ...] | None, bool]:
         header: Json = {}
-        with suppress(OSError):
+        with suppress(OSError, NotDamage):
             rows = first_records(self.path, _OPENING)
             header = next(rows, {})
             for row in rows:
@@ -69,6 +70,10 @@ class Stored:
     @property
     def listed(self) -> bool:
         return not self.parent
+
+    @property
+    def is_in_place(self) -> bool:
+        return self.path.parent == self.store.folder(self.cwd, self.id)
 
     @property
     def lock_path(self) -> Path:
@@ -159,7 +164,7 @@ class Store:
 
     def in_folder(self, folder: Path) -> Stored | None:
         with suppress(OSError):
-            if name := newest_log(os.listdir(folder)):
+            if name := log_in(str(folder)):
                 return Stored(self, folder / name)
         return None
 
@@ -168,15 +173,26 @@ class Store:
         return [Stored(self, log, known) for log, known in self.index.logs(_subfolders(self.sessions))]
 
     @cached_property
+    def usable(self) -> list[Stored]:
+        """Without the copies of a session's folder, such as `ID.bak`, that lie beside the one where DSH looks."""
+        if len(self._namesakes) == len(self.all):
+            return self.all
+        found = []
+        for same_id in self._namesakes.values():
+            in_place = [session for session in same_id if len(same_id) == 1 or session.is_in_place]
+            found += in_place or same_id
+        return found
+
+    @cached_property
     def _children(self) -> dict[str, list[Stored]]:
         found: dict[str, list[Stored]] = {}
-        for session in sorted(self.all, key=lambda session: whole(session.header.get("createdAt"))):
+        for session in sorted(self.usable, key=lambda session: whole(session.header.get("createdAt"))):
             found.setdefault(session.parent, []).append(session)
         return found
 
     @cached_property
     def by_id(self) -> dict[str, Stored]:
-        return {session.id: session for session in self.all}
+        return {session.id: session for session in self.usable}
 
     @cached_property
     def _namesakes(self) -> dict[str, list[Stored]]:
@@ -198,16 +214,23 @@ class Store:
         return self._children.get(session_id, [])
 
     def find(self, name: str) -> Stored:
-        return find_session(name, self.all, str(self), "See `dsh2zcode list`, or point --root at DSH's home.")
+        return find_session(name, self.usable, str(self), "See `dsh2zcode list`, or point --root at DSH's home.")
 
     @cached_property
     def plain(self) -> bool:
-        """Whether DSH is set to read plain logs here. One plain log in a zstd store stops every session."""
-        for patch in (self.home / "cordis.patch.yml", *self.home.glob("profiles/*/cordis.patch.yml")):
-            with suppress(OSError):
-                if re.search(rb"""(?m)^[^#\n]*\bcompression["']?\s*:\s*["']?none""", patch.read_bytes()):
-                    return True
-        return len(self.all) > 1 and all(session.location.endswith(".jsonl") for session in self.all)
+        """Whether DSH reads plain logs here. One log of the other kind stops every session, so the logs decide.
+
+        Settings only settle what those leave open: a profile that asks for plain logs may be one that is never used.
+        """
+        plain = sum(session.location.endswith(".jsonl") for session in self.all)
+        compressed = len(self.all) - plain
+        if plain > 1 and not compressed:
+            return True
+        for_all = _asks_for_plain(self.home)
+        by_profile = [_asks_for_plain(profile) for profile in self.home.glob("profiles/*/")]
+        if not self.all:
+            return for_all or (bool(by_profile) and all(by_profile))
+        return plain > compressed and (for_all or any(by_profile))
 
     def folder(self, cwd: str | None, session_id: str) -> Path:
         return self.sessions / project_folder(cwd) / id_folder(session_id)
@@ -228,7 +251,20 @@ class Store:
 
     def attachment(self, reference: Json) -> bytes | None:
         path = self.attachment_path(reference)
-        return read_attachment(path, self.attachments) if path else None
+        if path is None:
+            return None
+        if (data := read_attachment(path, self.attachments)) is not None:
+            return data
+        # DSH follows a link to another disk. So do we, to a file that has the very bytes which its name promises.
+        data = read_attachment(path, Path(path.resolve().anchor))
+        return data if data is not None and hashlib.sha256(data).hexdigest() == attachment_digest(reference) else None
+
+
+def _asks_for_plain(folder: Path) -> bool:
+    with suppress(OSError):
+        settings = (folder / "cordis.patch.yml").read_bytes()
+        return re.search(rb"""(?m)^[^#\n]*\bcompression["']?\s*:\s*["']?none""", settings) is not None
+    return False
 
 
 def _subfolders(path: Path) -> list[Path]:

@@ -103,7 +103,7 @@ def plan(store: Store, name: str) -> Undo:
         root = store.find(name)
     except NotFound:
         root = find_session(name, leaving, str(store), "See `dsh2zcode list`.")
-    last_batches = {session: _last_batch(session) for session in _family(root.id, store.all + leaving)}
+    last_batches = {session: _last_batch(session) for session in _family(root.id, store.usable + leaving)}
     # An interrupted rollback is finished before any other write is undone.
     stamps = [batch.stamp for session, batch in last_batches.items() if batch and session in leaving]
     if not stamps:
@@ -120,9 +120,13 @@ def plan(store: Store, name: str) -> Undo:
             if all(other.session.id != session.id for other in undo.removals):
                 undo.removals.append(removal)
             continue
-        if batch is None:  # Such as a subagent that DSH started.
-            continue
         parent_goes = session.parent in gone
+        if batch is None:  # Such as a subagent that DSH started. Left behind, it would pass to the next twin.
+            if parent_goes:
+                removal.continued = True
+                gone.add(session.id)
+                undo.removals.append(removal)
+            continue
         if batch.stamp != undo.stamp and not parent_goes:
             continue
         removal.continued = _continued(session, batch)

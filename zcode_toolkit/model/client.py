@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple, Protocol
@@ -91,6 +91,7 @@ class Prepared:
     path: str  # The file that will hold the session.
     backup: str | None  # Where the session that it replaces will be kept, if it replaces one.
     next_step: str = field(default="", init=False)  # What the user will have to do to go on there.
+    model: str = field(default="", init=False)  # That a new session is bound to, if the client binds it to one.
 
     def leave_files(self, folder: Path) -> None:
         """Put into `folder` whatever would be written, if that can stand outside a store."""
@@ -177,6 +178,9 @@ class Client(Protocol):
 
     def tip(self, session: Session) -> Tip | None:
         """Where a session ends, from its last records alone. None if those do not tell."""
+
+    def keys_backwards(self, session: Session) -> Iterator[str]:
+        """The keys of its own messages, from its end, each found only when it is asked for."""
 
     def last_batch(self, session: Session, since: int = 0) -> Batch | None:
         """Our last write into a session. It need not look for one from before `since`."""

@@ -25,7 +25,7 @@ from zcode_toolkit.model.conversation import (
     progress,
     steps,
 )
-from zcode_toolkit.model.marks import LOCAL, MERGED, Mark, StepProgress, digest
+from zcode_toolkit.model.marks import LOCAL, MERGED, NEW, Mark, StepProgress, digest
 
 IN_STEP, AHEAD, BEHIND, DIVERGED = "in step", "ahead", "behind", "diverged"
 NOT_MOVED, UNKNOWN = "not moved", "unknown"
@@ -129,10 +129,22 @@ def side(one: Conversation, other: Conversation) -> Side:
                 found.orphans.append(entry)
         elif entry.ref >= synced:  # Not just above it: one ZCode message can hold several steps.
             found.fresh.append(entry)
+    found.fresh[:0] = _overtaken(one, theirs, other.rewound, synced)
     merged_at = max((entry.ref for entry in one.entries if _came_by_merge(entry, other)), default=-1)
     found.half_merged = any(entry.ref < merged_at for entry in found.fresh if is_work(entry))
     if not found.half_merged:  # A turn with no reply that the merge went past.
         found.fresh = [entry for entry in found.fresh if entry.ref > merged_at]
+    return found
+
+
+def _overtaken(one: Conversation, theirs: set[str], rewound: set[str], synced: int) -> list[Entry]:
+    """Replies that were still empty at a sync, which carried the prompt before them and a notice after them."""
+    found: list[Entry] = []
+    for before, entry, after in zip(one.entries, one.entries[1:], one.entries[2:]):
+        if entry.key in theirs or entry.key in rewound or entry.ref >= synced or entry.mark or not entry.live:
+            continue
+        if isinstance(entry, Step) and is_news(entry) and isinstance(after, Message) and before.key in theirs:
+            found.append(entry)
     return found
 
 
@@ -220,8 +232,11 @@ def reversed_standing(found: str) -> str:
 
 
 def are_twins(one: Conversation, other: Conversation) -> bool:
-    """Whether either was made from the other."""
-    return any(copy.origin and copy.origin.came_from(source.id) for copy, source in ((one, other), (other, one)))
+    """Whether either was made as a copy of the other. A handoff is none."""
+    return any(
+        copy.origin and copy.origin.action == NEW and copy.origin.came_from(source.id)
+        for copy, source in ((one, other), (other, one))
+    )
 
 
 def paired_children(one: Conversation, other: Conversation | None) -> list[tuple[Conversation, Conversation | None]]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple, Union
@@ -11,6 +12,7 @@ from zcode_toolkit.model.marks import MERGED, Batch, Mark, StepProgress, digest
 
 ZCODE, DSH = "zcode", "dsh"
 CLIENT_NAMES = {ZCODE: "ZCode", DSH: "DSH"}
+SHELLS = ("Bash", "bash", "pwsh")  # The names of both clients' shell tools.
 
 # Kinds of message. A note carries conversation that no human typed, such as a subagent's report.
 # A reminder is a note that the client adds unasked, so it does not show that the session went on.
@@ -111,11 +113,8 @@ class Message(Entry):
     content: Content = field(default_factory=list)
     opens_turn: bool = False
     retry: Retry | None = None
-
-    @property
-    def announces_merge(self) -> bool:
-        """Whether it is the note that the move in hand puts before merged turns. No other reminder is local."""
-        return self.local and self.kind == REMINDER
+    is_goal_round: bool = False  # A note that sets the model to work on the session's goal again.
+    announces_merge: bool = False  # It is the note that the move in hand puts before merged turns.
 
 
 @dataclass(eq=False)
@@ -241,6 +240,17 @@ def content_text(content: Content) -> str:
     return "\n".join(item if isinstance(item, str) else f"[{item.mime}: {item.name or 'unnamed'}]" for item in content)
 
 
+def exit_code(call: Call) -> int:
+    """Of a shell command, as either client words it. 0 if it names none."""
+    result = call.result if call.name in SHELLS else []
+    if len(result) != 1 or not isinstance(result[0], str):
+        return 0
+    found = re.match(r"Exit code ([0-9]{1,10})$", result[0], re.M) or re.search(
+        r"\n\[exit code: ([0-9]{1,10})\]\Z", result[0][-30:]
+    )
+    return int(found[1]) if found else 0
+
+
 def entry_text(entry: Entry) -> str:
     """What was said, without reasoning or calls."""
     if isinstance(entry, Message):
@@ -287,6 +297,7 @@ class Tip(NamedTuple):
     is_work: bool = True  # False for a prompt or a note that nothing answers.
     merged: bool = False  # It came by a merge, so the twin may still lack what precedes it.
     is_note: bool = False
+    key: str = ""
 
 
 def tip(entries: Iterable[Entry]) -> Tip | None:
@@ -297,10 +308,15 @@ def tip(entries: Iterable[Entry]) -> Tip | None:
     is_note = is_kind(last, NOTE)
     if last.mark:
         batch = last.mark.batch
-        return Tip(batch.through, batch.source, last.time, is_work(last), MERGED in last.mark.flags, is_note)
+        return Tip(batch.through, batch.source, last.time, is_work(last), MERGED in last.mark.flags, is_note, last.key)
     # A step's tip changes as it goes on, so a result that arrives after a sync still shows as news.
     return Tip(
-        digest(progress(last) if isinstance(last, Step) else last.key), "", last.time, is_work(last), is_note=is_note
+        digest(progress(last) if isinstance(last, Step) else last.key),
+        "",
+        last.time,
+        is_work(last),
+        is_note=is_note,
+        key=last.key,
     )
 
 

@@ -272,7 +272,19 @@ def _announce_merge(delivery: Delivery) -> None:
         "known. Both may have changed the same files.]"
     )
     note = Message(digest(f"merge {first.key}"), first.time, first.ref, local=True, kind=REMINDER, content=[text])
+    note.announces_merge = True
     delivery.entries.insert(at, note)
+
+
+def announce_new_directory(source: Conversation, cwd: str) -> None:
+    """Add a reminder to a source that is about to be moved. The paths in its history stay as they were."""
+    last = max(source.entries, key=lambda entry: entry.ref)
+    text = (
+        f"[zcode-tool: this project was at {source.cwd}, and is now at {cwd}. Paths above that begin with the first "
+        "now lie under the second.]"
+    )
+    note = Message(digest(f"moved {last.key} {cwd}"), last.time, last.ref, local=True, kind=REMINDER, content=[text])
+    source.entries.append(note)
 
 
 def _usage_holds(delivery: Delivery) -> bool:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from dsh_format import id_folder
-from zcode_toolkit.base.errors import ToolError
+from zcode_toolkit.base.errors import MISSHAPEN, Bug, ToolError
 from zcode_toolkit.model.request import Request
 from zcode_toolkit.move.write import Outcome
 
@@ -27,3 +27,5 @@ def run_jobs(jobs: Sequence[Job], request: Request) -> Iterator[tuple[Job, Outco
             yield job, job.run(replace(request, out_dir=out_dir, in_bulk=True))
         except (ToolError, OSError) as error:
             yield job, error
+        except MISSHAPEN as error:
+            yield job, Bug(error)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from zcode_toolkit.base.errors import ToolError
 from zcode_toolkit.base.jsonio import Json
+from zcode_toolkit.base.text import printable
 from zcode_toolkit.model.compare import (
     DIVERGED,
     IN_STEP,
@@ -35,7 +36,7 @@ class Diverged(ToolError):
         both = " and ".join(f"{twin.id} ({CLIENT_NAMES[twin.client]})" for twin in (one, other))
         lines = [f"{both} have diverged, so nothing was changed."]
         for place in parted:
-            lines.append(f'In "{place["title"]}" they parted after: {place["after"]}')
+            lines.append(f'In "{printable(place["title"])}" they parted after: {place["after"]}')
             for client in (one.client, other.client):
                 lines.append(f"  Only in {CLIENT_NAMES[client]}:{'' if place[client] else ' nothing'}")
                 lines += [f"    {line}" for line in place[client]]

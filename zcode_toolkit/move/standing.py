@@ -110,7 +110,9 @@ def _by_tips(one: Session, other: Session) -> str | None:
     A B both tips are B. If the source goes on with C, its tip is C and the copy's is still B.
     """
     mine, theirs = one.client.tip(one), other.client.tip(other)
-    if mine is None or theirs is None:
+    if mine is None or theirs is None or one.start_is_damaged or other.start_is_damaged:
+        return None
+    if mine.is_note or theirs.is_note:  # The reply before a notice may have gone on since.
         return None
     received = _ends_in_copy(mine, other)
     sent = _ends_in_copy(theirs, one)
@@ -124,10 +126,10 @@ def _by_tips(one: Session, other: Session) -> str | None:
         return None
     if one.rewound or other.rewound or copied_from_elsewhere or (received and sent):
         return None
-    if received:
-        return BEHIND
+    if received:  # Unless the other has lost what we copied, as after a forced rollback.
+        return BEHIND if mine.key in other.client.keys_backwards(other) else None
     if sent:
-        return AHEAD
+        return AHEAD if theirs.key in one.client.keys_backwards(one) else None
     return _by_last_writes(one, mine, other, theirs)
 
 

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 
-from zcode_toolkit.base.errors import ToolError
+from zcode_toolkit.base.errors import NotDamage, ToolError
 from zcode_toolkit.base.files import Busy
 from zcode_toolkit.model.client import CannotAppend, Session
 from zcode_toolkit.model.compare import AHEAD, BEHIND, family_side, family_standing
@@ -55,6 +55,8 @@ def _switch_pair(stores: Stores, pair: Pair, choices: Choices, source_client: st
     with ExitStack() as stack:
         try:
             twins = stack.enter_context(reading(pair, choices))
+        except NotDamage:
+            raise
         except ToolError:
             left = pair.side(source_client) if source_client else last_worked_on(pair.sessions)
             return _around_damage(stores, pair, left, choices)

@@ -159,19 +159,9 @@ def _merge(stores: Stores, pair: Pair, twins: Twins, choices: Choices) -> Outcom
     return outcome
 
 
-def _from_one_side(stores: Stores, pair: Pair, source_client: str, choices: Choices) -> Outcome:
-    """The other twin may be damaged, and need not be read."""
-    session = pair.side(source_client)
-    if status(stores, session) == IN_STEP:
-        with suppress(ToolError, OSError):  # Equal tips do not show damage further back.
-            read_pair(pair)
-            return in_step(pair, choices.request)
-    return fresh_twin(stores, pair, stores.read(session), choices)
-
-
 def sync_pair(stores: Stores, pair: Pair, choices: Choices) -> Outcome:
-    if choices.source:
-        return _from_one_side(stores, pair, choices.source, choices)
+    if choices.source:  # The other twin may be damaged, and need not be read.
+        return fresh_twin(stores, pair, stores.read(pair.side(choices.source)), choices)
     with reading(pair, choices) as twins:
         first, second = twins
         found = family_standing(first, second)

@@ -7,11 +7,11 @@ from dataclasses import dataclass, field, replace
 
 from zcode_toolkit.base.errors import ToolError
 from zcode_toolkit.base.jsonio import Json
-from zcode_toolkit.base.paths import target_directory, typed_path, workspace_key
+from zcode_toolkit.base.paths import remap, target_directory, typed_path, workspace_key
 from zcode_toolkit.model.client import Client
 from zcode_toolkit.model.compare import BEHIND, IN_STEP
 from zcode_toolkit.model.conversation import Conversation, Entry, Message, calls, steps, turns
-from zcode_toolkit.model.delivery import Delivery, Planner
+from zcode_toolkit.model.delivery import Delivery, Planner, announce_new_directory
 from zcode_toolkit.model.report import Report
 from zcode_toolkit.model.request import Request
 from zcode_toolkit.move.journal import Written
@@ -44,6 +44,7 @@ class Outcome:
     next_step: str = ""
     held_open: bool = False  # By the running client, which must let go before an undo.
     snapshot_bytes: int = 0  # If `backup` is a copy of the whole store.
+    model: str = ""  # That a new session is bound to.
     merged: bool = False  # What it adds happened while the target went on too.
     other_half: Outcome | None = None  # Of a merge: the write into the source.
     renamed: list[Json] = field(default_factory=list)
@@ -87,6 +88,9 @@ def write(
         cwd = _kept_directory(existing, request, report)
     else:
         cwd = target_directory(source.cwd, request.cwd, request.map_cwd, (session.cwd for session in client.list()))
+        if source.entries and not request.cwd and remap(source.cwd, request.map_cwd) != source.cwd:
+            announce_new_directory(source, cwd)
+            report.count("new-directory")
         if request.overwrite and not request.out_id:
             request = replace(request, out_id=_earlier_copy(stores, source))
         target_id = client.new_id(source.id, cwd, request)
@@ -107,6 +111,7 @@ def write(
     prepared = client.prepare(delivery, request, report)
     outcome.path = prepared.path
     outcome.next_step = prepared.next_step
+    outcome.model = prepared.model
     if prepared.backup:
         outcome.action = REPLACED
         outcome.backup = prepared.backup

@@ -27,21 +27,21 @@ def _twins_tips(stores: Stores, session: Session) -> list[Tip | None]:
 
 def _has_them(session: Session, tips: list[Tip | None]) -> bool:
     """Whether the tips alone show that the session has all that its twins have."""
-    others = [end for end in tips if end is None or end.merged or end.copied_from != digest(session.id)]
+    others = [end for end in tips if end is None or end.merged or end.is_note or end.copied_from != digest(session.id)]
     if not others:
         return True
     last = session.client.last_batch(session)
     if last is None or session.client.tip(session) is None:
         return False
-    return all(end and last.through in (end.value, half_merged(end.value)) for end in others)
+    return all(end and not end.is_note and last.through in (end.value, half_merged(end.value)) for end in others)
 
 
 def take_in(stores: Stores, session: Session, choices: Choices) -> Outcome | None:
     """None if there was nothing new. It never makes a fresh twin: the user is about to work in this one."""
     tips = _twins_tips(stores, session)
-    summary = [end.value if end else None for end in tips]
+    summary = [end.value if end and not end.is_note else None for end in tips]
     name = f"{session.client} {session.id}"
-    if not tips or cache.load(_SEEN, name) == summary:
+    if not tips or (None not in summary and cache.load(_SEEN, name) == summary):
         return None
     outcome = None
     try:
@@ -50,7 +50,7 @@ def take_in(stores: Stores, session: Session, choices: Choices) -> Outcome | Non
     except CannotAppend:
         cache.save(_SEEN, name, summary)  # That will not change until the twin does.
         raise
-    if None not in tips:
+    if None not in summary:
         cache.save(_SEEN, name, summary)
     return outcome
 

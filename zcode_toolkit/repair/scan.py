@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -34,6 +35,7 @@ def logs_in(store: Store) -> list[Path]:
         if newest := newest_log([name for name in names if name not in stray]):
             logs.append(newest)
         found += [folder / name for name in sorted(logs)]
+    found += [session.path for session in store.all if not os.access(session.path.parent, os.R_OK)]
     flat = [*store.sessions.glob("*/*.jsonl"), *store.sessions.glob("*/*.jsonl.zstd")]
     return found + sorted(path for path in flat if path.is_file())
 

@@ -168,8 +168,11 @@ class Session:
         insert(self.db, "session_entry", {**entry, **times, "data": dumps(selection)})
         return self
 
+    def _next_id(self) -> str:
+        return f"msg_{len(self.messages):06}_{self.id}"
+
     def add(self, data: Json, *parts: Json) -> str:
-        name = f"msg_{len(self.messages):06}_{self.id}"
+        name = self._next_id()
         self.time += 1000
         times = {"created": self.time}
         if data["role"] == "assistant":
@@ -223,9 +226,14 @@ class Session:
             "traceId": "t",
             "preCompactTokenCount": 0,
             "summarizedMessageCount": 0,
+            "summaryMessageIds": [self._next_id()],
         }
         if keep_from:
-            boundary["preservedSegment"] = {"headMessageId": keep_from, "tailMessageId": self._shown()[-1]}
+            boundary["preservedSegment"] = {
+                "headMessageId": keep_from,
+                "tailMessageId": self._shown()[-1],
+                "anchorMessageId": self._next_id(),
+            }
         part = {"type": "compaction", "auto": True, "compactBoundary": boundary}
         return self.prompt(
             text(summary, synthetic=True), part, summary={"title": "Compact summary", "body": summary, "diffs": []}

@@ -57,12 +57,14 @@ def take(database: Database, session: Session, conversation: Conversation) -> Js
     # The rows before an earlier bookmark were not read, so what it knew of them is handed on.
     unfinished = stored.bookmark.get("unfinished", []) + [row.id for row in stored.rows if _is_unfinished(row)]
     ending = _ending(stored.rows) or stored.bookmark["ending"]
+    folders = [row.shell_folder for row in stored.rows if row.shell_folder is not None]
     return {
         "sum": _summed_up(database, session.id, _ANY_ROWID),
         "count": stored.count,
         "unfinished": unfinished,
         "ending": ending,
         "last_prompt": stored.last_user_row(),
+        "shell_folder": folders[-1] if folders else stored.bookmark.get("shell_folder"),
         "revert": digest(database.revert_text(session.id)),
         # ZCode fills a message in after it has stored it, which can still happen to these.
         "watched": {name: _content(database, session.id, name) for name in unfinished + ending},

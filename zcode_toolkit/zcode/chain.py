@@ -20,6 +20,7 @@ class Row:
     changes: list[str] = field(default_factory=list)
     failure: str = ""  # ZCode's words for the error that ended this reply.
     stopped: bool = False  # It ended its turn: in an error, or because the user cancelled it.
+    shell_folder: str | None = None  # Of a reply: where the shell was after its calls. Empty for the project's root.
 
     @property
     def segment(self) -> Json:

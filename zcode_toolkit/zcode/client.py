@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -25,7 +25,7 @@ from zcode_toolkit.model.marks import NEW, Batch, digest
 from zcode_toolkit.model.names import SAFE_ID, NoSuchPointer, derived_id, ids_in_use
 from zcode_toolkit.model.report import Report
 from zcode_toolkit.model.request import Request, Safety
-from zcode_toolkit.zcode import bookmark, presence, restore
+from zcode_toolkit.zcode import bookmark, presence, restore, state
 from zcode_toolkit.zcode import undo as zcode_undo
 from zcode_toolkit.zcode.parts import CHILD_PREFIX
 from zcode_toolkit.zcode.selection import Selection, choose, used_selections
@@ -173,7 +173,7 @@ class ZCodeClient:
         return [self._sessions[row.id] for row in self.database.children(session.id) if row.kind in MOVED_CHILDREN]
 
     def read(self, session: Session, children: bool = True, salvage: bool = False) -> Conversation:
-        return self.database.read(row_of(session), children)
+        return self.database.read(row_of(session), children, salvage=salvage)
 
     def bookmark(self, session: Session, conversation: Conversation) -> Json | None:
         return bookmark.take(self.database, row_of(session), conversation)
@@ -194,6 +194,9 @@ class ZCodeClient:
 
     def tip(self, session: Session) -> Tip | None:
         return self.database.tip(row_of(session))
+
+    def keys_backwards(self, session: Session) -> Iterator[str]:
+        return (digest(row[0]) for row in self.database.backwards(session.id, "id"))
 
     def last_batch(self, session: Session, since: int = 0) -> Batch | None:
         return self.database.last_batch(session.id)
@@ -232,6 +235,7 @@ class ZCodeClient:
     def prepare(self, delivery: Delivery, request: Request, report: Report) -> Prepared:
         options = request.options
         selection = choose(self.selections, options.provider, options.model, self.database.sequenced, report)
+        state.warn_of_losses(self.database.db, delivery, report)
         # Rows are never all held at once. `apply` builds and checks them as it writes, so only what is shown before
         # that needs a pass of its own.
         counted = not request.commit or request.out_dir is not None
@@ -239,6 +243,8 @@ class ZCodeClient:
             zcode_migrate.check(self.store, delivery, selection, report)
         prepared = _Prepared(delivery, request, report, str(self.store), None, selection, counted)
         prepared.next_step = self._next_step(delivery)
+        if selection.model and not delivery.existing:
+            prepared.model = f"{selection.model['providerId']}/{selection.model['modelId']}"
         if delivery.existing and not request.commit:
             try:
                 presence.refuse_if_in_use(self.store, self.database.db, [delivery.target_id], request.safety)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 from zcode_toolkit.base.jsonio import Json
 from zcode_toolkit.model.conversation import (
     NOTE,
@@ -13,6 +15,7 @@ from zcode_toolkit.model.conversation import (
     Message,
     Retry,
     Step,
+    calls,
     entry_text,
     is_kind,
     is_news,
@@ -21,6 +24,8 @@ from zcode_toolkit.model.conversation import (
 )
 from zcode_toolkit.model.marks import digest
 from zcode_toolkit.zcode.chain import Row, active, branch, reading_order
+
+_CHANGES_FOLDER = re.compile(r"\b(cd|pushd|popd)\b")
 
 
 def follow_chain(conversation: Conversation, rows: list[Row], revert: Json, first_number: int) -> None:
@@ -88,3 +93,20 @@ def find_turns(entries: list[Entry]) -> bool:
         if entry.failure:
             running = False
     return running
+
+
+def follow_shell(rows: list[Row], folder: str, project: str) -> None:
+    """ZCode's shell keeps its directory from call to call, and DSH's does not. So tell each command where it ran.
+
+    A reply records where the shell was after its calls. If it runs `ls`, `cd web` and `make`, then `ls` and `cd web`
+    started where the reply before it ended, and `make` where this one ends. `folder` is where the first starts.
+    """
+    for row in rows:
+        if row.shell_folder is None:
+            continue
+        commands = [call for call in calls(row.entries) if call.name == "Bash"] if folder or row.shell_folder else []
+        moves = [at for at, call in enumerate(commands) if _CHANGES_FOLDER.search(str(call.arguments.get("command")))]
+        for at, call in enumerate(commands):
+            start = folder if moves and at <= moves[-1] else row.shell_folder
+            call.cwd = "" if start == project else start
+        folder = row.shell_folder

@@ -2,15 +2,10 @@
 
 from __future__ import annotations
 
-import base64
-from functools import partial
 from operator import itemgetter
-from pathlib import Path
 from typing import Any, NamedTuple
-from urllib.parse import unquote_to_bytes
 
-from zcode_common import METADATA_KEY, Artifacts, Store
-from zcode_toolkit.base.files import long_path, read_attachment
+from zcode_common import METADATA_KEY, Store
 from zcode_toolkit.base.jsonio import Json, dumps, is_count, object_or_empty, string, text_or, tool_arguments, whole
 from zcode_toolkit.model.conversation import (
     NOTE,
@@ -20,7 +15,6 @@ from zcode_toolkit.model.conversation import (
     Block,
     Call,
     Content,
-    Media,
     Message,
     Reasoning,
     Step,
@@ -29,6 +23,7 @@ from zcode_toolkit.model.conversation import (
 )
 from zcode_toolkit.model.marks import REMINDER as REMINDER_FLAG
 from zcode_toolkit.model.marks import Mark, digest, parse_mark
+from zcode_toolkit.zcode.attachments import Attachments, is_unsent
 from zcode_toolkit.zcode.chain import Row, is_boundary
 
 INTERRUPTED = "[Tool execution was interrupted before resume]"  # ZCode's own words for a call with no result.
@@ -48,9 +43,12 @@ _REMINDERS = (
     "compact_file_reference",
     "plan_file_reference",
     "goal_completion_verification",
+    "output_token_continuation",  # Without it, two replies would stand in a row.
 )
+_BOOKKEEPING = ("step-start", "step-finish", "timeline", "compaction", "snapshot", "patch", "retry")
+_CONTENT = ("file", "agent", "reasoning", "tool", "subtask")
 STOP_MARKER = "[Request interrupted by user"
-_SENT_BARE = ("background_task", "subagent_message", *_GOAL_ROUNDS)
+_SENT_BARE = ("background_task", "subagent_message", "output_token_continuation", *_GOAL_ROUNDS)
 
 
 def ours(data: Json) -> Json:
@@ -65,8 +63,7 @@ def mark_of(data: Json) -> Mark | None:
 
 class RowReader:
     def __init__(self, store: Store) -> None:
-        self._store = store
-        self._artifacts = Artifacts(store)
+        self._files = Attachments(store)
 
     def read(self, message_id: str, number: int, created: int, data: Json, parts: list[Json]) -> Row:
         semantics = object_or_empty(data.get("semantics"))
@@ -80,6 +77,7 @@ class RowReader:
         row.stopped = (
             bool(data.get("error")) and object_or_empty(data["error"]).get("name") != "StreamRecoveryDiscarded"
         )
+        row.changes += _left_out(row, parts)
         mark = mark_of(data)
         key = mark.key if mark else digest(message_id)
         time = whole(object_or_empty(data.get("time")).get("created"), created)
@@ -98,8 +96,10 @@ class RowReader:
         verbatim = message.mark or row.boundary is not None  # ZCode sends our own rows and summaries as they are.
         kinds = set()
         for part in parts:
-            if part["type"] == "file":
-                message.content.append(self._file(part))
+            if part["type"] == "file" and is_unsent(part):
+                row.changes.append("ignored-part")
+            elif part["type"] == "file":
+                message.content.append(self._files.content(part))
                 kinds.add(plain_kind)
             elif part["type"] == "agent":
                 message.content.append(f"[Selected agent: {string(part['name'])}]")
@@ -126,6 +126,7 @@ class RowReader:
             message.kind = next((kind for kind in (PROMPT, NOTE, REMINDER) if kind in kinds), PROMPT)
         mid_turn = object_or_empty(data.get("metadata")).get("turnSteerDelivery") == "guide"
         message.opens_turn = message.kind == PROMPT and not mid_turn
+        message.is_goal_round = data.get("source") in _GOAL_ROUNDS
         row.entries.append(message)
 
     def _assistant(self, row: Row, step: Step, data: Json, parts: list[Json]) -> None:
@@ -148,6 +149,8 @@ class RowReader:
             if step.blocks:
                 row.entries.append(step)
         row.failure = _failure(data)
+        path = object_or_empty(data.get("path"))
+        row.shell_folder = "" if path.get("cwd") == path.get("root") else text_or(path.get("cwd"))
         if row.entries or row.changes or row.failure:
             return
         is_separator = any(part["type"] in ("timeline", "compaction") for part in parts)
@@ -179,8 +182,7 @@ class RowReader:
         else:
             call.result = [INTERRUPTED]
         if spilled := text_or(object_or_empty(metadata.get("serialization")).get("artifactPath")):
-            path = self._artifacts.find(spilled) or long_path(spilled.replace("\0", ""))
-            call.unpruned = [Media("text/plain", path.name, partial(self._artifact, path, encoded=False))]
+            call.unpruned = [self._files.spilled(spilled)]
         if not call.answered:
             row.changes.append("unanswered-call")
         if name in AGENT_TOOLS:
@@ -197,30 +199,17 @@ class RowReader:
             if item.get("type") == "text" and type(item.get("text")) is str:
                 content += _as_content(item["text"])
             elif is_count(item.get("attachmentIndex")) and item["attachmentIndex"] < len(files):
-                content.append(self._file(files[item["attachmentIndex"]]))
+                content.append(self._files.content(files[item["attachmentIndex"]]))
             else:
                 return []
         return content
 
-    def _file(self, part: Json) -> str | Media:
-        metadata = object_or_empty(part.get("metadata"))
-        mime = string(part["mime"])
-        name = text_or(part.get("filename"))
-        url = text_or(part.get("url"))
-        if url.startswith("data:") and metadata.get("storageKind") != "local_ref":
-            return Media(mime, name, partial(_from_data_url, url.encode("utf-8", "replace")))
-        path = self._artifacts.find(text_or(metadata.get("artifactUri"), url))
-        if ours(part).get("verbatim"):
-            return Media(mime, name, partial(self._artifact, path, encoded=False))
-        if metadata.get("storageKind") == "local_ref" and text_or(metadata.get("pathReferenceText")):
-            return str(metadata["pathReferenceText"])
-        if mime.startswith("text/") and (preview := text_or(object_or_empty(metadata.get("preview")).get("text"))):
-            return f"[Attached {mime}: {name}]\n{preview}"
-        return Media(mime, name, partial(self._artifact, path, encoded=True))
 
-    def _artifact(self, path: Path | None, encoded: bool) -> bytes | None:
-        data = read_attachment(path, self._store.artifacts) if path else None
-        return _from_data_url(data) if data is not None and encoded else data
+def _left_out(row: Row, parts: list[Json]) -> list[str]:
+    """A report code for each part that replay passes over, and that is more than bookkeeping."""
+    read = ("text", "file", "agent") if row.user else ("text", "reasoning", "tool")
+    others = [part["type"] for part in parts if part["type"] not in read and part["type"] not in _BOOKKEEPING]
+    return ["ignored-part" if kind in _CONTENT else "unknown-event" for kind in others]
 
 
 def _failure(data: Json) -> str:
@@ -230,16 +219,6 @@ def _failure(data: Json) -> str:
     if error.get("name") in ("AbortError", "StreamRecoveryDiscarded") or details.get("turnResult") == "cancelled":
         return ""
     return text_or(details.get("message")) or text_or(error.get("name"))
-
-
-def _from_data_url(url: bytes) -> bytes | None:
-    head, comma, body = url.strip().partition(b",")
-    try:
-        if head.startswith(b"data:") and comma:
-            return base64.b64decode(body) if head.endswith(b";base64") else unquote_to_bytes(body)
-    except ValueError:
-        pass
-    return None
 
 
 def _as_content(value: Any) -> Content:

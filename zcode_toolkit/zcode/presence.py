@@ -60,6 +60,7 @@ def refuse_if_in_use(store: Store, db: sqlite3.Connection, session_ids: Sequence
     """Before these existing sessions are changed. Call it again inside the write's transaction."""
     if safety.force or not session_ids:
         return
+    processes.refuse_across_wsl(store.path, force=False)
     if not columns(db, TABLE):  # This ZCode does not say what it has loaded.
         store.refuse_if_running(force=False)
         return
@@ -79,6 +80,7 @@ def refuse_if_in_use(store: Store, db: sqlite3.Connection, session_ids: Sequence
 def refuse_undo_if_loaded(store: Store, db: sqlite3.Connection, session_ids: Sequence[str], safety: Safety) -> None:
     if safety.force:
         return
+    processes.refuse_across_wsl(store.path, force=False)
     if not columns(db, TABLE):
         store.refuse_if_running(force=False)
     for name in loaded(db, session_ids):

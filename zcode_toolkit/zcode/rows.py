@@ -16,6 +16,7 @@ from zcode_toolkit.base.jsonio import Json, dumps
 from zcode_toolkit.base.paths import file_leaf
 from zcode_toolkit.model.client import CannotAppend
 from zcode_toolkit.model.conversation import (
+    NOTE,
     PROMPT,
     SUMMARY,
     ZCODE,
@@ -27,6 +28,10 @@ from zcode_toolkit.model.conversation import (
     Step,
     Usage,
     content_text,
+    entry_text,
+    exit_code,
+    steps,
+    turns,
 )
 from zcode_toolkit.model.delivery import Delivery
 from zcode_toolkit.model.marks import digest
@@ -35,7 +40,7 @@ from zcode_toolkit.model.names import derived_id
 from zcode_toolkit.model.report import Report
 from zcode_toolkit.zcode.chain import Row, active
 from zcode_toolkit.zcode.parts import CHILD_PREFIX
-from zcode_toolkit.zcode.validate import message_faults, part_faults
+from zcode_toolkit.zcode.shapes import message_faults, part_faults
 
 _AGENT = "zcode-agent"
 _NO_USAGE = Usage(0, 0, 0, 0)
@@ -58,6 +63,15 @@ _REPLY = _semantics("agent_runtime", "assistant_response", "visible")
 _NOTE = _semantics("agent_runtime", "background_notification", "hidden")
 _SUMMARY = _semantics("agent_runtime", "compact_summary", "hidden")
 _SEPARATOR = _semantics("system", "timeline_event", "visible", "hidden")
+
+
+def _fork_points(entries: list[Entry]) -> set[Entry]:
+    """Each turn's last reply; and its last with any text, which is where the desktop forks."""
+    found: set[Entry] = set()
+    for turn in turns(entries):
+        replies = steps(turn)
+        found.update(replies[-1:], [step for step in replies if entry_text(step).strip()][-1:])
+    return found
 
 
 class Artifact(NamedTuple):
@@ -109,6 +123,8 @@ class RowBuilder:
         self._front: list[Entry] = []  # Live entries that come before the entry in hand.
         self._leading = 0  # How many rows stand in front of the newest summary.
         self._time = 0
+        self._turn_rows: list[str] = []  # The ids of what has been written of the turn in hand.
+        self._fork_points = _fork_points(delivery.new)
 
     def rows(self) -> Iterator[Encoded]:
         delivery = self._delivery
@@ -118,6 +134,7 @@ class RowBuilder:
             if entry.key not in delivery.present:
                 if self._turn is None or (isinstance(entry, Message) and entry.opens_turn):
                     self._turn = f"turn_{self._suffix}_{entry.key}"
+                    self._turn_rows = []
                 if isinstance(entry, Step):
                     yield self._step(entry)
                 elif isinstance(entry, Message) and entry.kind == SUMMARY:
@@ -135,6 +152,12 @@ class RowBuilder:
 
     def _encode(self, row: Row, entry: Entry, data: Json, parts: list[Json], time: int) -> Encoded:
         data["anchor"] = {"turnId": self._turn, **data.get("anchor", {})}
+        self._turn_rows.append(row.id)
+        if entry in self._fork_points and row.entries:
+            # Without these, the desktop cannot fork a turn that was steered, or any once the session has a goal.
+            data["anchor"].update(
+                orderedMessageIds=list(self._turn_rows), boundaryMessageId=row.id, goalBoundary={"kind": "none"}
+            )
         mine: Json = {"mark": self._delivery.mark(entry)}
         data.setdefault("metadata", {})[METADATA_KEY] = mine
         if self.undo_record:
@@ -173,6 +196,8 @@ class RowBuilder:
 
     def _message(self, entry: Message) -> Encoded:
         data: Json = {"semantics": _NOTE, "synthetic": True, "visibility": "model-only"}
+        if entry.kind == NOTE and entry.opens_turn:  # Else the desktop folds the answer into the turn before.
+            data["source"] = "goal-continuation" if entry.is_goal_round else "background_task"
         if entry.kind == PROMPT:
             data = {"semantics": _PROMPT, "anchor": {"origin": "realUser"}}
             if not entry.opens_turn:  # Typed while a turn was running.
@@ -302,16 +327,19 @@ class RowBuilder:
         if child := self._delivery.child_ids.get(call.child):
             metadata.update(childSessionId=child, agentId=child.removeprefix(CHILD_PREFIX))
         # Only a completed part replays its media and names its subagent, so a failure with either is flagged instead.
-        if call.failed and not child and "attachments" not in state:
+        ran_and_failed = exit_code(call) != 0  # To ZCode, such a command has completed.
+        if call.failed and not (child or ran_and_failed or "attachments" in state):
             state.update(status="error", error=output)
         else:
-            if call.failed:
+            if call.failed or ran_and_failed:
                 metadata["providerIsError"] = True
             state.update(output=output, title=name, metadata=metadata)
         call_id = self._call_ids.claim(call.id, step.key, index)
-        part = {"type": "tool", "callID": call_id, "tool": name, "state": state, "blockIndex": index}
+        part: Json = {"type": "tool", "callID": call_id, "tool": name, "state": state, "blockIndex": index}
+        if child:  # The desktop's card looks here, and older versions in the state.
+            part["metadata"] = {key: metadata[key] for key in ("childSessionId", "agentId")}
         if not call.answered:
-            part["metadata"] = {METADATA_KEY: {"outcomeUnknown": True}}
+            part.setdefault("metadata", {})[METADATA_KEY] = {"outcomeUnknown": True}
         return part
 
     def _lay_out(self, call: Call, step: Step, index: int, state: Json, metadata: Json) -> str:
@@ -369,6 +397,7 @@ class RowBuilder:
                 "artifactUri": uri,
                 "sizeBytes": len(data),
                 "pathReferenceText": where,
+                "originalUrl": shown(path),  # Some versions give the model only this.
                 METADATA_KEY: {"verbatim": True},
             }
         part: Json = {"type": "file", "mime": mime}

@@ -31,7 +31,7 @@ def used_selections(database: Database) -> list[Selection]:
         "where e.type = ? order by e.time_updated desc"
     )
     for text, time, session_id in database.db.execute(query, [ENTRY_TYPE]):
-        if text in seen or database.sessions[session_id].deleted:
+        if text in seen or not database.sessions[session_id].listed:  # A subagent may have a lesser model.
             continue
         seen.add(text)
         with suppress(*MISSHAPEN):

@@ -24,17 +24,30 @@ def changed_state(delivery: Delivery) -> list[str]:
 
 
 def _goal(delivery: Delivery) -> Goal | None:
-    """ZCode has no blocked goals."""
+    """ZCode has no blocked goals. An active one would go on by itself after the next prompt, with no budget."""
     goal = delivery.goal
-    return goal._replace(status="paused") if goal and goal.status == "blocked" else goal
+    if goal is None or goal.status == "complete" or (delivery.existing and goal == delivery.existing.goal):
+        return goal
+    return goal._replace(status="paused")
+
+
+def warn_of_losses(db: sqlite3.Connection, delivery: Delivery, report: Report) -> None:
+    for member in delivery.family():
+        changed = changed_state(member) if member.new else []
+        for table, what in (("todo", "todos"), ("session_target", "goal")):
+            if table in changed and not columns(db, table):
+                report.warn(f"This version of ZCode has no place for the session's {what}, so that is left out.")
+        if "session_target" in changed and member.goal and member.goal.status == "active":
+            report.warn("The goal arrives paused, or ZCode would go on with it unasked. Resume it there if you wish.")
 
 
 def write_state(db: sqlite3.Connection, delivery: Delivery, time: int, report: Report) -> None:
     changed = changed_state(delivery)
     if "todo" in changed and columns(db, "todo"):
         _write_todos(db, delivery, time, report)
-    if "session_target" in changed:
-        _write_goal(db, delivery, time, report)
+    if "session_target" in changed and columns(db, "session_target"):
+        # With the source's own time, so that our pausing it does not count as a later change, and travel back.
+        _write_goal(db, delivery, delivery.source.state_times.get("goal", time), report)
 
 
 def _write_todos(db: sqlite3.Connection, delivery: Delivery, time: int, report: Report) -> None:
@@ -55,9 +68,6 @@ def _write_todos(db: sqlite3.Connection, delivery: Delivery, time: int, report: 
 
 
 def _write_goal(db: sqlite3.Connection, delivery: Delivery, time: int, report: Report) -> None:
-    if not columns(db, "session_target"):
-        report.warn("This version of ZCode has no goals, so the session's goal was left out.")
-        return
     db.execute("delete from session_target where session_id = ?", [delivery.target_id])
     if goal := _goal(delivery):
         row = {

@@ -511,7 +511,7 @@ async def test_an_account_provider_gets_a_clear_error(machine):
     ("script", "words"),
     [
         ("die", r"stopped \(exit code 3\)"),
-        ("endless", "line of more than 100,000 bytes"),
+        ("endless", "line of more than 98 KiB"),
         *((script, "not its protocol") for script in ("garbage", "binary", "array", "rejected", "misshapen")),
     ],
 )

@@ -92,7 +92,7 @@ class ComparingWalk(Walk):
 @pytest.mark.parametrize("seed", seeds(int(os.environ.get("WALKS", 12))))
 def test_the_short_path_writes_and_reports_what_the_full_one_does(world, seed, monkeypatch, tmp_path_factory):
     walk = ComparingWalk(world, seed, monkeypatch, tmp_path_factory.mktemp("spare") / "copy")
-    weights = {walk.turn: 10, walk.extras: 5, walk.child_turn: 1, walk.fail: 2, walk.compact: 1, walk.rewind: 1}
+    weights = {walk.turn: 10, walk.extras: 5, walk.child_turn: 1, walk.fail: 2, walk.compact: 1, walk.rewind: 2}
     weights[walk.undo] = 1
     for act in walk.chance.choices(list(weights), list(weights.values()), k=14):
         client, name = walk.chance.choice(sorted(walk.twins().items()))

@@ -101,7 +101,8 @@ def _items(role, blocks):
         elif block["type"] == "tool_use":
             yield ["call", block["name"], block["input"]]
         elif block["type"] == "thinking":
-            yield ["reasoning", block["thinking"]]
+            if block["thinking"]:  # An imported tool step with no reasoning has an empty block.
+                yield ["reasoning", block["thinking"]]
         elif block["type"] == "tool_result":
             inner = list(_items("text", block["content"]))
             yield ["result", "".join(item[1] for item in inner if item[0] == "text"), block.get("is_error", False)]

@@ -137,10 +137,7 @@ def _advance(pair: Pair, twins: tuple[Conversation, Conversation], ends: list[_B
     """Read on from where the sync's reading ended, which is mostly what the sync has written."""
     fingerprints = [_fingerprints(session) for session in pair.sessions]  # First, so that none is newer than its text.
     added = _read_after(pair, ends)
-    first, second = (
-        replace(new, entries=old.entries + new.entries, changes=old.changes + new.changes)
-        for old, new in zip(twins, added)
-    )
+    first, second = map(_joined, twins, added)
     if _has_more(first, second) or _has_more(second, first):
         return
     settled = [dict(end.settled) for end in ends]
@@ -149,6 +146,11 @@ def _advance(pair: Pair, twins: tuple[Conversation, Conversation], ends: list[_B
             found.update((member.id, prints[member.id]) for member in child.family())
     bookmarks = map(_at_end, pair.sessions, added, settled)
     cache.save(_KIND, _name(pair), [(place, tuple(earlier), ids) for place, earlier, ids in bookmarks])
+
+
+def _joined(read: Conversation, added: Conversation) -> Conversation:
+    entries, changes = read.entries + added.entries, read.changes + added.changes
+    return replace(added, entries=entries, changes=changes, rewound=read.rewound | added.rewound)
 
 
 def _has_more(one: Conversation, other: Conversation) -> bool:

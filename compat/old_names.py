@@ -41,7 +41,7 @@ OLD_MODULES = {
     "dsh_records": ["dsh.rules.records"],
     "dsh_renumber": ["dsh.draft"],
     "dsh_repair": ["repair.rewrite", "repair.safeguard"],
-    "dsh_scan": ["repair.scan"],
+    "dsh_scan": ["repair.scan", "repair.remedy"],
     "dsh_shapes": ["dsh.rules.shapes"],
     "dsh_sidebar": ["dsh.sidebar"],
     "dsh_source": ["dsh.source"],

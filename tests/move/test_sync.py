@@ -47,6 +47,7 @@ def test_lists_and_an_idle_sync_decode_no_body(world, twin, monkeypatch):
         raise AssertionError("a whole session was read")
 
     monkeypatch.setattr(dsh_format.Log, "lines", forbidden)
+    monkeypatch.setattr("zcode_toolkit.dsh.client._CHECKED_IN_A_LIST", 0)  # As in a store of long sessions.
     monkeypatch.setattr(zcode_read.Database, "read", forbidden)
     assert statuses(world) == ["in step"] * 2 and world.ok("sync", "--all", "--commit")["written"] == 0
     world.grow(twin, "there")

@@ -125,19 +125,21 @@ def test_a_stand_in_needs_its_own_flag_and_renumbering_stops_at_unknown_events(w
     ]
     add(rows, "plugin:x/cites", {"about": 3}, ignorable=True)
     world.write_log(rows)
-    assert world.run("dsh", "repair", "session-a", "--commit", "--stand-in").code == 1
+    assert world.ok("dsh", "repair", "session-a", "--stand-in", "--commit")["rebuilt"]["left_behind"] == {
+        "plugin:x/cites": 1
+    }
     world.write_log(rows[:-1])
-    world.ok("dsh", "repair", "session-a", "--commit", "--stand-in")
+    assert world.ok("dsh", "repair", "session-a", "--commit", "--stand-in")["rebuilt"] is None
     assert b"Stand-in added by zcode-tool" in plain(world.log("session-a"))
 
 
 @pytest.mark.parametrize("name", ["corrupt_middle_frame", "two_real_branches", "result_is_number", "zeros_then_more"])
-def test_salvage_moves_what_precedes_damage_and_says_what_is_lost(world, rows, name):
+def test_salvage_moves_what_can_be_read_and_says_what_is_lost(world, rows, name):
     damage(world, rows, name)
     assert "--salvage" in world.refused("dsh2zcode", "convert", "session-a", "--commit")
     done = world.ok("dsh2zcode", "convert", "session-a", "--commit", "--salvage")
     assert world.replay(done["target_id"])[0] == ["user", "question 0"]
-    assert done["report"]["counts"]["salvage-lost"] > 1 and "Salvaged only" in done["report"]["warnings"][0]
+    assert done["report"]["counts"]["salvage-lost"] >= 1 and "Salvaged only" in done["report"]["warnings"][0]
 
 
 def misplace(world, rows, kind):
@@ -308,7 +310,7 @@ def test_a_corrupt_length_in_the_middle_is_not_taken_for_a_torn_tail(world, rows
     assert codes(world) == ["corrupt-frame"] and "Do not open it" in findings(world)[0]["message"]
     assert world.run("dsh", "repair", path, "--commit").code == 1 and path.read_bytes() == data
     assert "--salvage" in world.refused("dsh2zcode", "convert", path)
-    assert "does not reach past" in world.run("recall", path, "--search", "answer 3").out
+    assert "reply: answer 3" in world.run("recall", path, "--search", "answer 3").out
 
 
 @pytest.mark.parametrize("kind", ["plain beside", "plain beside corrupt", "wrong folder", "two wrong folders"])

@@ -12,7 +12,21 @@ _TOKEN = re.compile(
     r"""|(?:\\[|;&()]|\$\{[^}]*\}|'[^']*'|"(?:\\.|[^"\\])*"|[^\s;&|(){}`$]|\$(?!\())+"""
 )
 _HEREDOC = re.compile(r"(?<![<\d])<<-? *['\"]?([A-Za-z_][\w-]*)['\"]?")
-_TAKES_VALUE = {"-u", "-g", "-n", "-s", "-I", "-p", "-o", "-e", "-w", "--user"}  # Of wrappers and remote shells.
+_QUOTED = re.compile(r"'[^']*'|" + r'"(?:\\.|[^"\\])*"')
+# The options that take a value. `sudo -p` does, and `time -p` does not.
+_TAKES_VALUE = {
+    "sudo": "-u -g -p -h -C -D -R -T -U -r -t --user --group",
+    "doas": "-u -C",
+    "env": "-u -C --unset --chdir",
+    "time": "-f -o",
+    "timeout": "-s -k --signal --kill-after",
+    "nice": "-n",
+    "exec": "-a",
+    "xargs": "-I -n -P -L -s -d -a -E",
+    "npx": "-p --package",
+    "ssh": "-p -o -i -l -F -J -L -R -D -e -w",
+    "container": "-u -e -w -n -c --user --env --workdir",
+}
 _WRAPPERS = {
     "sudo", "doas", "env", "nohup", "time", "timeout", "nice", "setsid", "exec", "xargs", "command", "npx", "start",
     "if", "then", "else", "elif", "do", "while", "until", "!", "start-process",
@@ -57,7 +71,10 @@ def _inline_heredocs(command: str) -> str:
     kept: list[str] = []
     lines = iter(command.split("\n"))
     for line in lines:
-        if found := _HEREDOC.search(line):
+        # `echo "x << y"` opens none. In `"$(cat <<EOF`, the quote is not closed on this line.
+        quoted = [found.span() for found in _QUOTED.finditer(line)]
+        openers = (found for found in _HEREDOC.finditer(line) if not any(a < found.start() < b for a, b in quoted))
+        if found := next(openers, None):
             body = []
             for inner in map(str.strip, lines):
                 if inner == found[1]:
@@ -73,10 +90,10 @@ def _program(word: str) -> str:
     return re.sub(r"\.(exe|cmd|bat|com)$", "", re.split(r"[\\/]", word)[-1].lower())
 
 
-def _past_options(words: list[str]) -> list[str]:
+def _past_options(program: str, words: list[str]) -> list[str]:
     at = 0
     while at < len(words) and re.match(r"-|\d+[smh]?$|\w+=", words[at]):
-        at += 2 if words[at] in _TAKES_VALUE else 1
+        at += 2 if words[at] in _TAKES_VALUE.get(program, "").split() else 1
     return words[at:]
 
 
@@ -85,10 +102,12 @@ def _inner(program: str, arguments: list[str]) -> str:
     if program in _SHELLS:
         return " ".join(dropwhile(_SHELL_OPTION.fullmatch, arguments))
     if program == "ssh":
-        return " ".join(_past_options(arguments)[1:])
+        return " ".join(_past_options(program, arguments)[1:])
     if program in ("docker", "podman", "kubectl") and "exec" in arguments:
-        from_container = _past_options(arguments[arguments.index("exec") + 1 :])  # `docker exec -it web ls`
-        return shlex.join(_past_options(from_container[1:]))
+        from_container = _past_options(
+            "container", arguments[arguments.index("exec") + 1 :]
+        )  # `docker exec -it web ls`
+        return shlex.join(_past_options("container", from_container[1:]))
     if "-exec" in arguments:
         return shlex.join(arguments[arguments.index("-exec") + 1 :])
     return ""
@@ -101,7 +120,7 @@ def _unwrapped(words: list[str]) -> list[str]:
             break
         if _program(words[0]) not in _WRAPPERS and not re.match(r"\w+=", words[0]):
             break
-        words = _past_options(words[1:])
+        words = _past_options(_program(words[0]), words[1:])
     return words
 
 

@@ -106,7 +106,7 @@ _OPTIONS = {
     "--provider": _value("P", "the provider of --model"),
     "--purge": _value("latest|NAME", "restore this one session from a snapshot"),
     "--remove": _switch("take it out again"),
-    "--salvage": _switch("move all that can be read of a session whose damage cannot be mended"),
+    "--salvage": _switch("keep all that can be read of a session whose damage cannot be mended"),
     "--search": _value("TEXT", "list the places that hold this text, in any case"),
     "--seq": _value("N", "print the message or tool result at this pointer", _count),
     "--session": _value("ID", "add to this existing ZCode session", dest="into"),
@@ -262,17 +262,21 @@ def _dsh(group: Any) -> None:
         ("FILE", "a log file"),
         "--html",
     )
-    subject, options = ("FILE|SESSION", f"a log file, or {_NAME}"), "--stand-in --commit|--dry-run"
+    subject, options = (
+        ("FILE|SESSION?", f"a log file, or {_NAME}"),
+        "--all --stand-in --salvage --map-cwd --commit|--dry-run",
+    )
     _command(
         group,
         "repair",
         "repair:repair",
-        "mend a log without loss, keeping a backup",
+        "make a log open again, keeping the original",
         subject,
         options,
+        all={"help": "every log in the store"},
     )
     text = "copy the store and verify the copy, then repair every log that can be"
-    _command(group, "safeguard", "repair:safeguard", text, root, "--backup-to --stand-in --commit --apply")
+    _command(group, "safeguard", "repair:safeguard", text, root, "--backup-to --stand-in --salvage --commit --apply")
     _command(
         group,
         "watch",
@@ -280,7 +284,7 @@ def _dsh(group: Any) -> None:
         "follow live logs, and report a bad record as it is written",
         root,
     )
-    subject = ("FILE|SESSION|ROOT", "a log file, a session, or a whole store")
+    subject = ("FILE|SESSION|ROOT?", "a log file, a session, or a whole store (default: the store)")
     _command(group, "blame", "watch:blame_command", "say whether the agent caused a sudden stop", subject)
 
 

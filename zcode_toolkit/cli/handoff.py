@@ -51,7 +51,7 @@ def handoff(args: Namespace) -> int:
     request.action = HANDOFF
     request.first_prompt = FIRST_PROMPT if args.ignite else ""
     with Stores(args.db, args.root) as stores:
-        source = stores.read(fullest(stores, args.name), children=False)
+        source = stores.read(fullest(stores, args.name), children=False, salvage=True)
         if args.check:
             return _tell_fullness(args, fullness(source, args.window, budget))
         client = stores.client(args.to or source.client)
@@ -104,7 +104,7 @@ def recall(args: Namespace) -> int:
             text, data, pages = _search_page(args, conversation)
     if (end := readable_until(conversation)) is not None:
         data["readable_until"] = end
-        text += f"\n[The log is damaged from seq {end} on, and --search does not reach past that.]"
+        text += f"\n[The session is damaged at {pointer(conversation, end)}. What is missing there cannot be found.]"
     if pages > 1:
         more = f" Add --page {args.page + 1} for the next." if args.page < pages else ""
         text += f"\n[Page {args.page} of {pages}.{more}]"

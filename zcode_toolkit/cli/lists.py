@@ -7,7 +7,7 @@ from argparse import Namespace
 from zcode_toolkit.base.errors import ToolError
 from zcode_toolkit.base.jsonio import Json
 from zcode_toolkit.base.text import local_time
-from zcode_toolkit.cli.output import show, table
+from zcode_toolkit.cli.output import command, show, table
 from zcode_toolkit.dsh.client import stored_of
 from zcode_toolkit.model.client import Session
 from zcode_toolkit.model.conversation import one_line
@@ -16,11 +16,15 @@ from zcode_toolkit.move.standing import status
 from zcode_toolkit.move.stores import Stores
 
 
+def _title(session: Json) -> str:
+    return one_line(session["title"], 80) + (" (will not open)" if session.get("damaged") else "")
+
+
 def _show(args: Namespace, sessions: list[Json], size: str, where: object) -> int:
-    rows = [
-        (one["id"], one[size], local_time(one["updated"]), one["sync"], one_line(one["title"], 80)) for one in sessions
-    ]
+    rows = [(one["id"], one[size], local_time(one["updated"]), one["sync"], _title(one)) for one in sessions]
     lines = table([("SESSION", size.upper(), "UPDATED", "SYNC", "TITLE"), *rows])
+    if any(one.get("damaged") for one in sessions):
+        lines.append(f"To mend those that DSH will not open: {command(args, 'dsh', 'scan')}")
     show(args, sessions, lines if rows else [f"No sessions in {where}{f' for {args.cwd}' if args.cwd else ''}."])
     return 0
 
@@ -51,10 +55,12 @@ def dsh_sessions(args: Namespace) -> int:
         if not stores.dsh.store.home.is_dir():
             raise ToolError(f"There is no DSH store at {stores.dsh}. Start DSH once, or point --root at its home.")
         rows = []
-        for session in copy.chosen(stores.dsh, args.cwd)[: args.limit]:
+        sessions = copy.chosen(stores.dsh, args.cwd)[: args.limit]
+        refused = stores.dsh.refused_among(sessions)
+        for session in sessions:
             stored = stored_of(session)
             row = {**_row(stores, session, events=stored.events), "version": stored.header.get("version")}
             if not stored.header:
                 row["title"] = "(unreadable: see `dsh scan`)"
-            rows.append(row)
+            rows.append({**row, "damaged": session.id in refused})
         return _show(args, rows, "events", stores.dsh)

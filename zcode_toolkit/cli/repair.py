@@ -3,27 +3,24 @@
 from __future__ import annotations
 
 from argparse import Namespace
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from zcode_toolkit.base.errors import ToolError
+from zcode_toolkit.base.errors import ToolError, UsageError
 from zcode_toolkit.base.files import long_path, shown
 from zcode_toolkit.base.jsonio import Json
 from zcode_toolkit.base.text import counted
 from zcode_toolkit.cli.output import Progress, command, show
-from zcode_toolkit.dsh.rules.findings import STORE
-from zcode_toolkit.dsh.store import Store
+from zcode_toolkit.dsh.sidebar import dsh_is_running
+from zcode_toolkit.dsh.store import Store, Stored
 from zcode_toolkit.model.marks import now
-from zcode_toolkit.repair import rewrite
+from zcode_toolkit.move.stores import Stores
+from zcode_toolkit.repair import case, rewrite
+from zcode_toolkit.repair.case import Case
 from zcode_toolkit.repair.page import write_page
+from zcode_toolkit.repair.remedy import MAP_CWD, NO, SALVAGE, WITH_FLAG, YES, Leave
 from zcode_toolkit.repair.rewrite import Repair
-from zcode_toolkit.repair.safeguard import Failure, safeguard_store
-from zcode_toolkit.repair.scan import NO, WITH_FLAG, YES, Scan, damaged_logs, find_log, scan_log, scan_store
-
-_REPAIR_TEXT = {
-    YES: "`dsh repair` can mend it",
-    WITH_FLAG: "`dsh repair --stand-in` can mend it",
-    NO: "no lossless repair",
-}
+from zcode_toolkit.repair.safeguard import Failure, repair_all, safeguard_store
+from zcode_toolkit.repair.scan import Scan, damaged_logs, find_log, logs_in, scan_log, scan_store, subagent_logs
 
 
 def named_store(args: Namespace) -> Store:
@@ -39,23 +36,38 @@ def named_store(args: Namespace) -> Store:
 def _summary(scan: Scan) -> str:
     damaged = damaged_logs(scan)
     mendable = [name for name in damaged if scan[name][0].repair != NO]
+    lossy = [name for name in mendable if scan[name][0].repair == SALVAGE]
     homeless = [name for name in scan if any(finding.code == "missing-directory" for finding in scan[name])]
     verdict = f"{len(damaged)} damaged, of which {len(mendable)} can be mended" if damaged else "no damage"
+    if lossy:
+        verdict += f" ({len(lossy)} only in part)"
     summary = f"{counted(len(scan), 'log')} scanned: {verdict}."
     if homeless:
         summary += f" {len(homeless)} cannot run a turn without the project's folder."
     return summary
 
 
-def _scan_lines(scan: Scan) -> Iterator[str]:
-    for name, findings in scan.items():
-        if findings:
-            yield f"{findings[0].session}  {name}"
-        for finding in findings:
-            if finding.is_damage:
-                yield f"  {finding.text()}; {_REPAIR_TEXT[finding.repair]}"
-            else:
-                yield f"  {finding.text()}"
+def _cases(scan: Scan, store: Store | None) -> dict[str, Case]:
+    return {name: case.describe(long_path(name), store, findings) for name, findings in scan.items() if findings}
+
+
+def _for_store(args: Namespace, store: Store | None) -> Namespace:
+    """For commands to paste, which must reach this store however it was named."""
+    if store is None or store.sessions == Store(args.root).sessions:
+        return args
+    return Namespace(db=args.db, root=shown(store.sessions))
+
+
+def _scan_lines(args: Namespace, scan: Scan, cases: dict[str, Case]) -> Iterator[str]:
+    for name, (heading, problem, outlook, words) in cases.items():
+        yield f"{heading}  {scan[name][0].session}"
+        if problem:
+            yield f"  {problem} {outlook}"
+        if words:
+            yield f"  To mend it: {command(args, *words)}"
+        yield f"    {name}"
+        yield from (f"    {finding.text()}" for finding in scan[name])
+        yield ""
     yield _summary(scan)
 
 
@@ -64,10 +76,15 @@ def _scan_json(scan: Scan) -> Json:
     return {"scanned": len(scan), "damaged": len(damaged_logs(scan)), "findings": findings}
 
 
-def _report(args: Namespace, where: str, scan: Scan) -> int:
-    lines = list(_scan_lines(scan))
+def _report(args: Namespace, where: str, scan: Scan, store: Store | None) -> int:
+    cases = _cases(scan, store) if args.html or not args.json else {}
+    pasting = _for_store(args, store)
+    lines = list(_scan_lines(pasting, scan, cases))
+    if store and sum(scan[name][0].repair == YES for name in damaged_logs(scan)) > 1:
+        lines.append(f"To mend all that lose nothing: {command(pasting, 'dsh', 'repair', '--all', '--commit')}")
     if args.html:
-        write_page(long_path(args.html), where, _summary(scan), scan)
+        commands = {name: command(pasting, *found.words) for name, found in cases.items() if found.words}
+        write_page(long_path(args.html), where, _summary(scan), scan, cases, commands)
         lines.append(f"Report: {args.html}")
     show(args, _scan_json(scan), lines)
     return 1 if damaged_logs(scan) else 0
@@ -75,65 +92,144 @@ def _report(args: Namespace, where: str, scan: Scan) -> int:
 
 def scan(args: Namespace) -> int:
     store = named_store(args)
-    return _report(args, str(store), scan_store(store, Progress()))
+    return _report(args, str(store), scan_store(store, Progress()), store)
 
 
 def scan_file(args: Namespace) -> int:
     path, store = find_log(args.name, Store(args.root))
-    return _report(args, shown(path), {shown(path): scan_log(path, store)})
+    return _report(args, shown(path), {shown(path): scan_log(path, store)}, store)
 
 
-def _outcome_lines(repair: Repair) -> Iterator[str]:
-    if repair.remaining:
+def _refusal_lines(args: Namespace, repair: Repair) -> Iterator[str]:
+    words = ["dsh", "repair", case.name_for(repair.path, repair.store)]
+    pasting = _for_store(args, repair.store)
+    if repair.needs == MAP_CWD:
+        cwd = Stored(repair.store or Store(args.root), repair.path).cwd
+        yield f"Left as it is: its project folder, {cwd}, is not on this system."
+        yield f"To re-point it: {command(pasting, *words, MAP_CWD, f'{cwd}=NEW', '--commit')}"
+    elif repair.needs == NO:
+        yield f"Left as it is. {case.by_hand(repair.remaining)}"
+    else:
         codes = sorted({finding.code for finding in repair.remaining})
         yield f"Left as it is: there is no lossless repair for {', '.join(codes)}."
-        if codes == ["unanswered-call"]:
-            yield "--stand-in gives such a call a result that is marked as a stand-in."
-        elif all(finding.effect == STORE for finding in repair.remaining):
-            yield "Another log has this id. If `dsh scan` cannot mend that one either, move one out of the store."
-        elif repair.session:
-            yield "`dsh2zcode convert --salvage` can still move what precedes the damage."
-    elif not repair.fixes:
+        if repair.needs == WITH_FLAG:
+            yield "--stand-in gives a call that has no result one that is marked as a stand-in."
+        else:
+            yield f"With --salvage: {case.survival(repair)}"
+        yield f"To do that: {command(pasting, *words, repair.needs, '--commit')}"
+
+
+def _outcome_lines(args: Namespace, repair: Repair) -> Iterator[str]:
+    if repair.remaining:
+        yield from _refusal_lines(args, repair)
+        return
+    if not repair.fixes:
         yield "Nothing to mend."
+        return
+    done = "Mended" if repair.backup else "Would mend"
+    if rebuilt := repair.rebuilt:
+        yield f"{done}, by rebuilding it as a fresh v4 log. {case.survival(repair)}"
+        if rebuilt.left_behind:
+            kinds = ", ".join(f"{kind} ({count})" for kind, count in rebuilt.left_behind.most_common())
+            yield f"Bookkeeping that stays in the original: the timing of streamed text, {kinds}."
+        else:
+            yield "Bookkeeping that stays in the original: the timing of streamed text."
+        yield from (f'It was still queued, so send it again: "{text}"' for text in rebuilt.queued)
     else:
-        fixes = ", ".join(f"{code} ({count})" for code, count in repair.fixes.items())
-        yield f"{'Mended' if repair.backup else 'Would mend'}: {fixes}"
-        if repair.target is None:
-            yield "Another log of this session has every event of this one, so it is only set aside, as its backup."
-        elif repair.target != repair.path:
-            yield f"Its proper place is {shown(repair.target)}"
-        if repair.backup:
-            yield f"The original is kept as {shown(repair.backup)}; to undo, put it back while DSH is closed."
+        yield f"{done}: {', '.join(f'{code} ({count})' for code, count in repair.fixes.items())}"
+    if repair.cwd:
+        yield f"Its directory {'is now' if repair.backup else 'would be'} {repair.cwd}"
+    if repair.target is None:
+        yield "Another log of this session has every event of this one, so it is only set aside, as its backup."
+    elif repair.target != repair.path:
+        yield f"Its proper place is {shown(repair.target)}"
+    if repair.backup:
+        yield f"The original is kept as {shown(repair.backup)}"
+
+
+def _repair_lines(args: Namespace, outcome: Repair | Failure) -> Iterator[str]:
+    if isinstance(outcome, Failure):
+        yield f"Not repaired: {outcome.error}"
+        return
+    log = outcome.target if outcome.backup and outcome.target else outcome.backup or outcome.path
+    yield f"{case.heading(log, outcome.store)}  {outcome.session or shown(outcome.path)}"
+    damage = [finding for finding in outcome.findings if finding.is_damage]
+    if damage and not outcome.backup and outcome.needs != MAP_CWD and not outcome.cwd:
+        yield f"  {case.problem(damage[0])}"
+    yield from (f"    {finding.text()}" for finding in outcome.findings)
+    yield from (f"  {line}" for line in _outcome_lines(args, outcome))
+
+
+def _closing_lines(args: Namespace, outcomes: Sequence[Repair | Failure], store: Store | None) -> list[str]:
+    """Also notes the repairs that were written, for `undo`."""
+    changes = [outcome.changes for outcome in outcomes if isinstance(outcome, Repair) and outcome.changes]
+    if not changes:
+        return []
+    pasting = _for_store(args, store)
+    with Stores(pasting.db, pasting.root) as stores:
+        stores.journal.note_repairs(changes)
+    lines = [f"To undo: {command(pasting, 'undo')}"]
+    if store and dsh_is_running(store):
+        moved = any(isinstance(outcome, Repair) and outcome.cwd for outcome in outcomes)
+        lines.insert(0, "Next: reload DSH's page" + (", and look under Ungrouped" if moved else ""))
+    return lines
+
+
+def _repair_one(args: Namespace, leave: Leave) -> int:
+    path, store = find_log(args.name, Store(args.root))
+    stamp = now()
+    planned = rewrite.plan(path, store, *leave)
+    followers = subagent_logs(store, planned.session) if store and planned.cwd and planned.due else []
+    if planned.due and args.commit:
+        rewrite.apply(planned, stamp)
+    others = repair_all(store, followers, leave, args.commit, stamp) if store else []
+    lines = [line for outcome in (planned, *others) for line in _repair_lines(args, outcome)]
+    lines += _closing_lines(args, [planned, *others], store)
+    if planned.due and not args.commit:
+        lines.append("This was a preview. Add --commit to write it.")
+    show(args, {**planned.to_json(), "subagents": [other.to_json() for other in others]}, lines)
+    return 1 if planned.leaves_damage or any(isinstance(other, Failure) for other in others) else 0
+
+
+def _repair_all(args: Namespace, leave: Leave) -> int:
+    store = named_store(args)
+    logs = logs_in(store)
+    every = repair_all(store, logs, leave, args.commit, now())
+    outcomes = [one for one in every if isinstance(one, Failure) or one.fixes or one.remaining]
+    due = sum(isinstance(one, Repair) and one.due for one in outcomes)
+    lines = [line for outcome in outcomes for line in _repair_lines(args, outcome)]
+    lines.append(
+        f"{counted(len(logs), 'log')}: {due} {'mended' if args.commit else 'to mend'}, {len(outcomes) - due} left."
+    )
+    lines += _closing_lines(args, outcomes, store)
+    if due and not args.commit:
+        lines.append("This was a preview. Add --commit to write it.")
+    show(args, {"repairs": [outcome.to_json() for outcome in outcomes], "written": args.commit}, lines)
+    return 1 if any(isinstance(one, Failure) or one.leaves_damage for one in outcomes) else 0
 
 
 def repair(args: Namespace) -> int:
-    path, store = find_log(args.name, Store(args.root))
-    planned = rewrite.plan(path, store, args.stand_in)
-    if planned.due and args.commit:
-        rewrite.apply(planned, now())
-    lines = [shown(planned.path)]
-    lines += [f"  {finding.text()}" for finding in planned.findings]
-    lines += _outcome_lines(planned)
-    if planned.due and not args.commit:
-        lines.append("This was a preview. Add --commit to write it.")
-    show(args, planned.to_json(), lines)
-    return 1 if planned.leaves_damage else 0
+    if bool(args.name) == args.all:
+        raise UsageError("name one log or session, or pass --all")
+    leave = Leave(args.stand_in, args.salvage, args.map_cwd)
+    return _repair_all(args, leave) if args.all else _repair_one(args, leave)
 
 
 def safeguard(args: Namespace) -> int:
-    done = safeguard_store(named_store(args), long_path(args.backup_to), args.stand_in, args.commit, Progress)
+    store = named_store(args)
+    done = safeguard_store(store, long_path(args.backup_to), args.stand_in, args.commit, Progress, args.salvage)
     verb = "Copied and verified" if args.commit else "Would copy"
-    lines = [f"{verb} {counted(done.files, 'file')} to {shown(done.folder)}", *_scan_lines(done.before)]
-    for outcome in done.repairs:
-        if isinstance(outcome, Failure):
-            lines.append(f"Not repaired: {outcome.error}")
-        else:
-            lines += [shown(outcome.path), *_outcome_lines(outcome)]
+    lines = [f"{verb} {counted(done.files, 'file')} to {shown(done.folder)}", _summary(done.before)]
+    lines += [line for outcome in done.repairs for line in _repair_lines(args, outcome)]
+    tried = {outcome.file if isinstance(outcome, Failure) else shown(outcome.path) for outcome in done.repairs}
+    left = {name: done.after[name] for name in damaged_logs(done.after) if name not in tried}
+    lines += list(_scan_lines(_for_store(args, store), left, _cases(left, store)))[:-1]
     if args.commit:
-        lines.append(f"Afterwards, {_summary(done.after)}")
+        lines += [f"Afterwards, {_summary(done.after)}", *_closing_lines(args, done.repairs, store)]
     else:
         store_name = [args.name] if args.name else []
-        again = command(args, "dsh", "safeguard", *store_name, "--backup-to", args.backup_to, "--commit")
+        flags = [flag for flag, given in ((WITH_FLAG, args.stand_in), (SALVAGE, args.salvage)) if given]
+        again = command(args, "dsh", "safeguard", *store_name, "--backup-to", args.backup_to, *flags, "--commit")
         lines.append(f"This was a preview. To do it: {again}")
     data = {
         "copy": shown(done.folder),

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import dsh_import
 from dsh_format import Damage, id_folder, name_version
-from zcode_toolkit.base.errors import ToolError
+from zcode_toolkit.base.errors import MIB, ToolError
 from zcode_toolkit.base.files import Busy, is_locked, one_writer, shown
 from zcode_toolkit.base.jsonio import Json, object_or_empty, text_or, whole
 from zcode_toolkit.base.processes import refuse_across_wsl
@@ -30,6 +30,7 @@ from zcode_toolkit.model.report import Report
 from zcode_toolkit.model.request import Request, Safety
 
 _TO_REACH_IT = "Quit DSH first; or run `zcode-tool setup dsh --commit` once, and DSH can stay open."
+_CHECKED_IN_A_LIST = 2 * MIB
 _LONG_APPEND = 200  # Events. An open tab takes up to 50 ms to draw each.
 
 
@@ -185,7 +186,23 @@ class DshClient:
             problems.append("A stray log stops DSH from opening any session. Run `dsh scan`.")
         if not os.access(home, os.W_OK):
             problems.append(f"Make {shown(home)} writable.")
-        return Health({}, problems)
+        facts = {}
+        if refused := [session for session in self.store.usable if not session.opens]:
+            facts["DSH logs"] = f'{len(refused)} will not open, such as "{refused[0].title}". See `dsh scan`'
+        return Health(facts, problems)
+
+    def refused_among(self, sessions: Sequence[Session]) -> set[str]:
+        """The ids of those that DSH is known to refuse. To be quick, it checks only so many bytes anew."""
+        left = _CHECKED_IN_A_LIST
+        found = set()
+        for session in sessions:
+            stored = stored_of(session)
+            size = 0 if stored.is_checked else (dsh_import.fingerprint(stored.path) or (0, 0))[0]
+            if size <= left or not stored.header:
+                left -= size
+                if not stored.opens:
+                    found.add(session.id)
+        return found
 
     def _has_stray_log(self) -> bool:
         """One directly in a project folder, or one that is not compressed as the others are."""

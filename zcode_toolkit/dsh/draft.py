@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterator
 from copy import deepcopy
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import dropwhile, groupby
 from typing import Any, NamedTuple
 
 import zstandard
@@ -15,6 +15,7 @@ import zstandard
 from dsh_format import Damage, Log, encode_line, packer, unpack
 from zcode_toolkit.base.errors import MISSHAPEN
 from zcode_toolkit.base.jsonio import Json
+from zcode_toolkit.dsh.holes import readable_lines
 from zcode_toolkit.dsh.legacy import read_header
 from zcode_toolkit.dsh.rules.shapes import KNOWN_TYPES, source_seqs
 
@@ -28,6 +29,7 @@ _CITING = {
     "session-log-deepseek/delivery-accepted": ("throughSeq",),
 }
 _STAND_IN_ID = re.compile(r"((?:forked|interrupted)-tool-result-.*-)(\d+)", re.S)
+_AT_SEQ = re.compile(r"(?<!\S)@([0-9]{1,15})(?!\S)")
 _ROWS_PER_NEW_FRAME = 200
 
 
@@ -67,6 +69,15 @@ class Draft:
         except Damage:
             return
         self._assign_units()
+
+    def read_past_holes(self, header: Json | None = None) -> None:
+        """Take in what follows a broken frame. A row with no value marks each hole. `header` is for a lost one."""
+        if self.broken:
+            self.rows = [Row(self._parsed(line), line, 0) for line in readable_lines(self.log)]
+        if self.header is None and header:
+            self.header = header
+            # If more than the header is lost, the first seq shows that.
+            self.rows = [Row(header, None, 0), *dropwhile(lambda row: row.value is None, self.rows)]
 
     def _parsed(self, line: bytes) -> Any:
         try:
@@ -159,6 +170,13 @@ def _follow(value: Any, places: dict[int, int]) -> Any:
     return [places[seq] for seq in value] if type(value) is list else places[value]
 
 
+def moved_arguments(command: Json, places: dict[int, int]) -> str:
+    """A plugin's `/rewind @13` names a seq. What such a number means to any other command is not known."""
+    if command["name"] != "rewind" and _AT_SEQ.search(command["args"]):
+        raise ValueError("it may cite a seq in a way that is not understood")
+    return _AT_SEQ.sub(lambda found: f"@{places[int(found[1])]}", command["args"])
+
+
 def _moved(old: Json, seq: int, places: dict[int, int]) -> Json:
     """A copy of an event at a new seq, citing the new seqs of others. `places` maps old seqs to new."""
     kind = old["type"]
@@ -173,6 +191,8 @@ def _moved(old: Json, seq: int, places: dict[int, int]) -> Json:
         event["sourceEventSeqs"] = [places[cited] for cited in source_seqs(old)]
     if type(event.get("surfaceOp")) is dict:
         event["surfaceOp"].update({key: places[event["surfaceOp"][key]] for key in ("startSeq", "endSeq")})
+    if kind == "command/run" and "args" in data:
+        data["args"] = moved_arguments(data, places)
     if kind == "image/offload":
         for target in data["targets"]:
             target["seq"] = places[target["seq"]]

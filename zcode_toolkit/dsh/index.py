@@ -9,6 +9,7 @@ from pathlib import Path
 
 from dsh_format import log_name, newest_log
 from zcode_toolkit.base import cache
+from zcode_toolkit.base.errors import MIB
 from zcode_toolkit.base.jsonio import Json
 
 _KIND = "index"
@@ -20,6 +21,7 @@ class Index:
         self._name = str(sessions)
         self._known: dict[str, Json] = {}  # By the log's path.
         self._reused = 0  # How many facts came from the cache.
+        self._bytes_read = 0
 
     def logs(self, projects: list[Path]) -> Iterator[tuple[str, Json]]:
         """The path of each session's log, with what is known of it. Whatever is added to that is kept by `save`."""
@@ -36,9 +38,13 @@ class Index:
                 self._known[log] = known
                 yield log, known
 
+    def note_work(self, size: int) -> None:
+        """A log of this many bytes was read whole."""
+        self._bytes_read += size
+
     def save(self) -> None:
         learnt = sum(map(len, self._known.values())) - self._reused
-        if learnt >= WORTH_KEEPING and len(self._known) >= WORTH_KEEPING:
+        if self._bytes_read > MIB or min(learnt, len(self._known)) >= WORTH_KEEPING:
             cache.save(_KIND, self._name, self._known)
 
 

@@ -3,20 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from contextlib import suppress
 
-from dsh_format import VERSION, Damage, Log, last_records
-from zcode_toolkit.base.errors import MAX_CHILD_DEPTH, MISSHAPEN, ToolError
+from dsh_format import VERSION, Damage, Log
+from zcode_toolkit.base.errors import MAX_CHILD_DEPTH, ToolError
 from zcode_toolkit.base.files import shown
-from zcode_toolkit.base.jsonio import Json, whole
+from zcode_toolkit.base.jsonio import Json
 from zcode_toolkit.dsh.draft import Draft
 from zcode_toolkit.dsh.extent import Extent, is_whole, rest_of
 from zcode_toolkit.dsh.mend import mend_for_reading
 from zcode_toolkit.dsh.read import Reader, log_facts, start_reading
+from zcode_toolkit.dsh.rebuild import Rebuilt, rebuild
 from zcode_toolkit.dsh.source import Source, stored_source
 from zcode_toolkit.dsh.store import Stored
 from zcode_toolkit.model.client import InDoubt
-from zcode_toolkit.model.conversation import Conversation, one_line
+from zcode_toolkit.model.conversation import Call, Conversation, Entry, calls
 
 
 def load(source: Source, salvage: bool = False, children: bool = True, above: tuple[str, ...] = ()) -> Conversation:
@@ -86,40 +86,50 @@ def _read(source: Source, salvage: bool) -> Conversation:
 def _read_damaged(log: Log, source: Source, salvage: bool, damage: Damage) -> Conversation:
     draft = Draft(log)
     if draft.header is None:
-        raise ToolError(f"Cannot read {log.name}: {damage}. Check that this is a DSH session log.")
-    mend_for_reading(draft)
-    rows = [row.value for row in draft.rows]
-    stop = draft.broken  # The damage that ends what can be read.
-    good = len(rows)  # How many rows precede it, the header included.
-    reader, events = start_reading(rows, source.attachment)
-    for number, event in enumerate(events, 1):
-        try:
-            reader.feed([event])
-        except Damage as error:
-            stop = damage if event is None else error  # For a line that is not JSON, the first reading said it best.
-            good = number
-            break
-    if stop and not salvage:
         raise ToolError(
-            f"{log.name} is damaged beyond lossless repair: {stop}. "
-            "`dsh2zcode convert --salvage` moves what precedes the damage, and `dsh scan-file` lists it all."
+            f"Cannot read {log.name}: {damage}. If it is a DSH session log in its store, try `dsh repair --salvage`."
         )
-    reader, events = start_reading(rows[:good], source.attachment)
+    draft.read_past_holes()
+    mend_for_reading(draft)
+    try:
+        if draft.broken:
+            raise draft.broken
+        reader, events = start_reading((row.value for row in draft.rows), source.attachment)
+        reader.feed(events)
+        conversation = reader.finish()
+    except Damage:
+        rebuilt = rebuild(draft, plain=True)
+        if rebuilt.losses and not salvage:
+            raise ToolError(
+                f"{log.name} is damaged beyond lossless repair: {draft.broken or damage}. `dsh repair --salvage` "
+                "keeps all that can be read, and so does `dsh2zcode convert --salvage`."
+            ) from None
+        conversation = _read_rebuilt(rebuilt, source)
+    conversation.changes += [(log_facts(conversation).events, "repaired")] * max(1, sum(draft.fixes.values()))
+    return conversation
+
+
+def _read_rebuilt(rebuilt: Rebuilt, source: Source) -> Conversation:
+    """With the seqs of the log that is on disk, so that a pointer means the same to every command."""
+    reader, events = start_reading(Log.of("rebuilt", rebuilt.data).records(), source.attachment)
     reader.feed(events)
     conversation = reader.finish()
-    end = reader.facts.events
-    conversation.changes += [(end, "repaired")] * sum(draft.fixes.values())
-    if stop:
-        # Rows behind a bad frame were never read, but the seq in the log's last frame tells how many there are.
-        last = next(last_records(source.path), {}) if source.path and not log.plain else {}
-        lost = max(1, len(rows) - good, whole(last.get("seq")) + 1 - end)
-        conversation.changes += [(end, "salvage-lost")] * min(lost, log.size)
-        conversation.warnings.append(
-            f"Salvaged only what precedes seq {end}: {stop}. The rest stays in the damaged log."
-        )
-        for row in rows[good:]:
-            with suppress(*MISSHAPEN):
-                if row["type"] == "user/message" and row["data"]["source"]["kind"] == "user":
-                    words = " ".join(block.get("text", "") for block in row["data"]["content"])
-                    conversation.warnings.append(f'Lost with its turn: "{one_line(words, 120)}"')
+    old = rebuilt.old_seqs
+    numbered: list[Entry | Call] = [*conversation.entries, *calls(conversation.entries)]
+    for item in numbered:
+        item.ref = old[item.ref]
+    conversation.changes = [(old[ref], code) for ref, code in conversation.changes]
+    conversation.state_refs = {name: old[ref] for name, ref in conversation.state_refs.items()}
+    facts = reader.facts
+    facts.events = old[-1]
+    facts.live = {old[seq]: kind for seq, kind in facts.live.items()}
+    facts.compactions = [
+        {"seq": old[one["seq"]], "shadowed": [old[seq] for seq in one["shadowed"]]} for one in facts.compactions
+    ]
+    for text in rebuilt.queued:
+        conversation.changes.append((facts.events, "queued-prompt"))
+        conversation.note_queued(facts.events - 1, text)
+    if rebuilt.losses:
+        conversation.changes += [(rebuilt.losses[0][0], "salvage-lost")] * rebuilt.lost_records
+        conversation.warnings.append(f"Salvaged only what can be read. {rebuilt.in_words()}")
     return conversation

@@ -9,6 +9,7 @@ from typing import Any
 from dsh_format import Damage, Log, last_records
 from zcode_toolkit.base.errors import MISSHAPEN, ToolError
 from zcode_toolkit.base.jsonio import Json, dumps, object_or_empty, text_or
+from zcode_toolkit.dsh.holes import readable_records
 from zcode_toolkit.dsh.legacy import normalise, read_header
 from zcode_toolkit.dsh.read import Reader, start_reading
 from zcode_toolkit.dsh.rules.shapes import ROLES, message_of
@@ -59,9 +60,9 @@ def last_batch(session: Stored, since: int) -> Batch | None:
 def event_text(log: Log, seq: int) -> str | int:
     """Any event as text, or the seq of the result that it is a pruned copy of."""
     with suppress(Damage, *MISSHAPEN):
-        _, events = start_reading(log.records(), lambda _: None)
+        _, events = start_reading(readable_records(log), lambda _: None)
         for event in events:
-            if event["seq"] != seq:
+            if object_or_empty(event).get("seq") != seq:
                 continue
             if event["type"] == "tool/result" and event["surfaceOp"] != "append":
                 original = event["surfaceOp"]["startSeq"]

@@ -264,7 +264,7 @@ def _mend_image(block: Json, images: ImageBytes) -> bool:
     return True
 
 
-def _mend_content(draft: Draft, images: ImageBytes | None) -> None:
+def mend_content(draft: Draft, images: ImageBytes | None) -> None:
     for row, data in draft.events(*ROLES, "tool/call"):
         with suppress(*MISSHAPEN):
             # In blocks only: a result's `meta` never reaches the model, and a prune must find it unchanged.
@@ -351,7 +351,7 @@ def mend_for_reading(draft: Draft) -> None:
 
 def mend(draft: Draft, images: ImageBytes | None, stand_ins: bool) -> None:
     mend_for_reading(draft)
-    _mend_content(draft, images)
+    mend_content(draft, images)
     if _version(draft) == VERSION:
         with suppress(*MISSHAPEN):
             _insert_head(draft)

@@ -149,7 +149,7 @@ class Registry:
             self._data["global"]["workspaceIds"].insert(0, name)
         spaces[name]["sessionIds"].insert(0, session_id)
 
-    def remove(self, session_id: str) -> None:
+    def unfile(self, session_id: str) -> None:
         if not self._data:
             return
         state = self._data["global"]
@@ -161,6 +161,10 @@ class Registry:
                 if made_by_us and not space["sessionIds"]:
                     del spaces[name]
                     state["workspaceIds"].remove(name)
+
+    def remove(self, session_id: str) -> None:
+        self.unfile(session_id)
+        state = self._data.get("global", {})
         for key in ("archivedSessionIds", "pinnedSessionIds"):
             if type(state.get(key)) is list and session_id in state[key]:
                 state[key].remove(session_id)
@@ -174,3 +178,14 @@ class Registry:
         publish(self._path, [_encoded(self._data)])
         for old in sorted(self._path.parent.glob(f"{self._path.name}.zcode-tool-*.bak"))[:-_KEPT_REGISTRIES]:
             old.unlink()
+
+
+def refile(store: Store, session_id: str, stamp: int) -> None:
+    """After its directory has changed. While DSH runs, the registry is its own, and the session is under Ungrouped."""
+    session = Store(store.sessions).by_id.get(session_id)
+    if session and session.listed:
+        registry = Registry(store, stamp)
+        registry.unfile(session_id)
+        if os.path.isdir(session.cwd):
+            registry.add(session_id, session.cwd)
+        registry.save()

@@ -11,13 +11,16 @@ from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
-from dsh_format import LOCK_NAME, first_records, id_folder, last_records, log_name, project_folder
+from dsh_format import LOCK_NAME, Log, first_records, id_folder, last_records, log_name, project_folder
 from zcode_toolkit.base.errors import MISSHAPEN, NotDamage, TooLarge
 from zcode_toolkit.base.files import long_path, read_attachment, shown
 from zcode_toolkit.base.jsonio import Json, is_count, loads, object_or_empty, text_or, whole
 from zcode_toolkit.base.paths import file_leaf
 from zcode_toolkit.dsh.index import Index, log_in
+from zcode_toolkit.dsh.rules.checker import check_log
+from zcode_toolkit.dsh.rules.findings import TURN
 from zcode_toolkit.dsh.rules.shapes import ROLES, message_of
+from zcode_toolkit.model.conversation import one_line
 from zcode_toolkit.model.marks import Batch, own_batch
 from zcode_toolkit.model.names import find_session
 
@@ -102,12 +105,29 @@ class Stored:
         return max(times, default=0) or whole(self.header.get("createdAt"))
 
     @property
+    def is_checked(self) -> bool:
+        return "opens" in self._known
+
+    @property
+    def opens(self) -> bool:
+        """Whether DSH will open it, and show it whole. This reads all of the log, unless the index knows."""
+        if not self.is_checked:
+            try:
+                log = Log.at(self.path)
+                findings, _ = check_log(log)
+            except (OSError, TooLarge):
+                return False
+            self._known["opens"] = not any(found.is_damage and found.effect != TURN for found in findings)
+            self.store.index.note_work(log.size)
+        return bool(self._known["opens"])
+
+    @property
     def events(self) -> int:
         return whole(self.last.get("seq"), -1) + 1
 
     @cached_property
     def title(self) -> str:
-        """As DSH's sidebar has it; else the last title among the opening rows and the last few."""
+        """As DSH's sidebar has it; else the last title among the first rows and the last; else its first prompt."""
         with suppress(OSError, TooLarge, *MISSHAPEN):
             record = loads(self.store.title_cache(self.id).read_text("utf-8"))["record"]
             if record["identity"]["createdAt"] == self.header["createdAt"] and text_or(record["rows"]["title"]["val"]):
@@ -124,6 +144,10 @@ class Stored:
             for row in rows:
                 if row.get("type") == kind and text_or(object_or_empty(row.get("data")).get(key)):
                     return str(row["data"][key])
+        for row in reversed(rows):
+            with suppress(*MISSHAPEN):
+                if row["type"] == "user/message" and row["data"]["source"]["kind"] == "user":
+                    return one_line(row["data"]["content"][0]["text"], 60) or "Untitled"
         return "Untitled"
 
 

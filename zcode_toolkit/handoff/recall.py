@@ -83,7 +83,7 @@ def whole_text(session: Session, conversation: Conversation, ref: int) -> str:
 
 
 def readable_until(conversation: Conversation) -> int | None:
-    """Where damage ended the reading, if it did."""
+    """Where the first damage is that reading had to pass over, if there is any."""
     return next((ref for ref, code in conversation.changes if code == "salvage-lost"), None)
 
 

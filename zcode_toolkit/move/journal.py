@@ -1,4 +1,4 @@
-"""What `undo` cannot learn from the marks: titles, which carry none, and writes that have since gone."""
+"""What `undo` cannot learn from the marks: titles and repairs, which carry none, and writes that have since gone."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from typing import NamedTuple
 from zcode_toolkit.base.errors import MISSHAPEN
 from zcode_toolkit.base.files import own_folder, publish
 from zcode_toolkit.base.jsonio import dumps, loads
+from zcode_toolkit.dsh.unrepair import Changes
 from zcode_toolkit.model.marks import digest
 
 _MOST_NOTED = 500
@@ -37,10 +38,12 @@ class Journal:
         self._path = own_folder() / "journal" / f"{digest(stores)}.json"
         self.renames: list[Rename] = []
         self.writes: list[Written] = []
+        self.repairs: list[Changes] = []
         with suppress(OSError, *MISSHAPEN):
             noted = loads(self._path.read_text("utf-8"))
             self.renames = [Rename(**note) for note in noted["renames"]]
             self.writes = [Written(**note) for note in noted["writes"]]
+            self.repairs = [Changes(**note) for note in noted.get("repairs", ())]
 
     def note_rename(self, rename: Rename) -> None:
         self.renames.append(rename)
@@ -51,6 +54,14 @@ class Journal:
             self.writes.append(written)
             self._save()
 
+    def note_repairs(self, repairs: list[Changes]) -> None:
+        self.repairs += repairs
+        self._save()
+
+    def forget_repair(self, repair: Changes) -> None:
+        self.repairs.remove(repair)
+        self._save()
+
     def forget(self, stamp: int, renames: bool = True) -> None:
         self.writes = [written for written in self.writes if written.stamp != stamp]
         if renames:
@@ -60,6 +71,8 @@ class Journal:
     def _save(self) -> None:
         renames = [rename._asdict() for rename in self.renames[-_MOST_NOTED:]]
         writes = [written._asdict() for written in self.writes[-_MOST_NOTED:]]
-        text = dumps({"format": 1, "renames": renames, "writes": writes})
+        stamps = sorted({repair.stamp for repair in self.repairs})[-_MOST_NOTED:]  # One command may repair thousands.
+        repairs = [vars(repair) for repair in self.repairs if repair.stamp >= stamps[0]]
+        text = dumps({"format": 1, "renames": renames, "writes": writes, "repairs": repairs})
         with suppress(OSError):  # Such as in a sandbox. The marks still say what there is to undo.
             publish(self._path, [text.encode("utf-8", "backslashreplace")])

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from zcode_toolkit.base.errors import Continued, ToolError
+from zcode_toolkit.dsh import unrepair
 from zcode_toolkit.model.client import Client, Session, UndoPlan
 from zcode_toolkit.model.compare import recognise_retries
 from zcode_toolkit.model.conversation import CLIENT_NAMES, Conversation, Entry, is_news
@@ -107,6 +108,9 @@ def undo_last(stores: Stores, safety: Safety, dry_run: bool) -> Undone:
             return Undone(leftovers)
     noted = [rename for rename in stores.journal.renames if _still_renamed(stores, rename)]
     stamp, sessions = _last_written(stores, since=max((rename.stamp for rename in noted), default=0))
+    repaired = max((repair.stamp for repair in stores.journal.repairs), default=0)
+    if repaired > max([stamp, *(written.stamp for written in stores.journal.writes)]):
+        return _undo_repairs(stores, repaired, safety, dry_run)
     renames = [rename for rename in noted if rename.stamp == stamp]
     _refuse_if_last_is_gone(stores, stamp, dry_run)
     if not sessions and not renames:
@@ -128,6 +132,22 @@ def undo_last(stores: Stores, safety: Safety, dry_run: bool) -> Undone:
     _restore_titles(stores, renames, safety)
     stores.journal.forget(stamp)
     return Undone(removed, list(dict.fromkeys(filter(None, copies))), renames)
+
+
+def _undo_repairs(stores: Stores, stamp: int, safety: Safety, dry_run: bool) -> Undone:
+    repairs = [repair for repair in reversed(stores.journal.repairs) if repair.stamp == stamp]
+    for repair in repairs:
+        unrepair.check(repair, safety.force)
+    removed = [f"the repair of {repair.session or repair.log}, putting its log back as it was" for repair in repairs]
+    copies = []
+    for repair in [] if dry_run else repairs:
+        try:
+            copies.append(unrepair.undo(repair))
+        except unrepair.OriginalGone:  # That must not block the undoing of earlier commands for good.
+            stores.journal.forget_repair(repair)
+            raise
+        stores.journal.forget_repair(repair)
+    return Undone(removed, list(filter(None, copies)))
 
 
 def _restore_titles(stores: Stores, renames: list[Rename], safety: Safety) -> None:

@@ -22,6 +22,7 @@ from zcode_toolkit.model.conversation import one_line
 from zcode_toolkit.model.marks import parse_mark
 
 AGENT_CAUSED, EXTERNAL, NO_ACCIDENT = "AGENT-CAUSED", "EXTERNAL", "NO-ACCIDENT"
+NO_VERDICT = "NO-VERDICT"
 _ASKED_FOR = ("user", "parent", "hook")  # Who may abort a turn on purpose.
 _CLOSES_BROWSER = re.compile(r"(browser|chrome)_(close|quit|kill)$|(close|quit|kill)_(browser|chrome)$", re.I)
 
@@ -62,10 +63,13 @@ class Blame:
     file: str
     stops: list[Stop] = field(default_factory=list)
     remarks: list[str] = field(default_factory=list)
+    damaged: bool = False  # Then the last stop may be in what cannot be read.
 
     @property
     def verdict(self) -> str:
         """Of the last stop."""
+        if self.damaged:
+            return NO_VERDICT
         return self.stops[-1].verdict if self.stops else NO_ACCIDENT
 
 
@@ -160,19 +164,19 @@ def blame(source: Source) -> Blame:
     reader, events = start_reading(log.records(), source.attachment)
     found = Blame(reader.conversation.id, log.name)
     turns = _Turns(found.stops)
-    damaged = False
     try:
         for event in events:
             with suppress(*MISSHAPEN):
                 turns.feed(event)
     except Damage as damage:
-        damaged = True
-        found.remarks.append(f"The log cannot be read past seq {turns.last_seq} ({damage}), which may hide evidence.")
+        found.damaged = True
+        found.remarks.append(f"The log is damaged after seq {turns.last_seq} ({damage}), which may hide evidence.")
+        return found
     if turns.open_turn is not None:
         if source.path and is_locked(source.path.with_name(LOCK_NAME)):
             found.remarks.append(f"Turn {turns.open_turn} is open because DSH is running it now.")
             return found
-        turns.note_stop(turns.open_turn, "stops here, and DSH has not reopened it", tail_hidden=log.torn or damaged)
+        turns.note_stop(turns.open_turn, "stops here, and DSH has not reopened it", tail_hidden=log.torn)
     if log.torn:
         found.remarks.append("The log has a torn tail, which may hide the last calls.")
     return found
@@ -191,11 +195,13 @@ class Inquiry(NamedTuple):
         return [found for found in self.sessions if found.verdict != NO_ACCIDENT or found.remarks]
 
 
-def inquire(name: str, root: str | None) -> Inquiry:
-    """Every session of a store, if `name` is a store's folder. Else the one session that it names."""
+def inquire(name: str | None, root: str | None) -> Inquiry:
+    """Every session of a store, if `name` is a store's folder or None. Else the one session that it names."""
+    is_own_store = not name
+    name = name or str(Store(root))
     may_be_store = os.path.isdir(name) and not newest_log(os.listdir(name))
     sessions = Store(name).all if may_be_store else []
-    if not sessions:
+    if not sessions and not is_own_store:
         return Inquiry([blame(find_source(name, Store(root)))], [], whole_store=False)
     inquiry = Inquiry([], [], whole_store=True)
     for session in sessions:

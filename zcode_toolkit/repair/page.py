@@ -2,23 +2,27 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from html import escape
 from pathlib import Path
 
 from dsh_format import name_version
 from zcode_toolkit.base.errors import ToolError
 from zcode_toolkit.base.files import publish, shown
-from zcode_toolkit.base.text import printable
+from zcode_toolkit.base.text import counted, printable
 from zcode_toolkit.dsh.rules.findings import EFFECT_TEXT, Finding
+from zcode_toolkit.repair.case import Case
 
 _STYLE = """
 :root { color-scheme: light dark; --bad: #c0392b; --ok: #1e8449; --line: #8884; }
 body { font: 15px/1.5 system-ui, sans-serif; max-width: 70rem; margin: 2rem auto; padding: 0 1rem; }
-h2 { font-size: 1.05rem; margin: 2rem 0 0; } h2, code { overflow-wrap: anywhere; }
+h2 { font-size: 1.05rem; margin: 1rem 0 0; } h2, code, pre { overflow-wrap: anywhere; }
 table { border-collapse: collapse; width: 100%; margin-top: .5rem; }
 th, td { text-align: left; padding: .35rem .6rem; border-bottom: 1px solid var(--line); vertical-align: top; }
 td:first-child { white-space: nowrap; font-family: ui-monospace, monospace; }
 .bad { color: var(--bad); font-weight: 600; } .ok { color: var(--ok); font-weight: 600; }
+section { border-top: 1px solid var(--line); margin-top: 1.2rem; } summary { cursor: pointer; opacity: .7; }
+pre { background: #8882; padding: .6rem .8rem; border-radius: 6px; white-space: pre-wrap; user-select: all; }
 .path { opacity: .7; font-size: .85em; }
 """
 _COLUMNS = ("Code", "Line", "Seq", "Event", "Tool", "What is wrong", "Effect", "Repair")
@@ -44,7 +48,26 @@ def _row(finding: Finding) -> str:
     return f'<tr><td class="{style}">{_text(finding.code)}</td>{rest}</tr>'
 
 
-def page(where: str, summary: str, by_file: dict[str, list[Finding]]) -> str:
+def _section(name: str, findings: list[Finding], case: Case | None, command: str | None) -> Iterator[str]:
+    yield f"<section><h2>{_text(case.heading if case else findings[0].session)}</h2>"
+    if case and case.problem:
+        yield f'<p><span class="bad">{_text(case.problem)}</span> {_text(case.outlook)}</p>'
+    if command:
+        yield f"<pre>{_text(command)}</pre>"
+    yield f"<details><summary>{counted(len(findings), 'finding')} in {_text(findings[0].session)}</summary>"
+    yield f'<code class="path">{_text(name)}</code><table><tr>'
+    yield from (f"<th>{column}</th>" for column in _COLUMNS)
+    yield from ("</tr>", *map(_row, findings), "</table></details></section>")
+
+
+def page(
+    where: str,
+    summary: str,
+    by_file: dict[str, list[Finding]],
+    cases: dict[str, Case] | None = None,
+    commands: dict[str, str] | None = None,
+) -> str:
+    """`cases` and `commands` are by file too."""
     damaged = {name for name, findings in by_file.items() if any(finding.is_damage for finding in findings)}
     parts = [
         '<!doctype html><html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">',
@@ -54,12 +77,18 @@ def page(where: str, summary: str, by_file: dict[str, list[Finding]]) -> str:
     ]
     for name, findings in sorted(by_file.items(), key=lambda item: item[0] not in damaged):  # The damaged first.
         if findings:
-            parts.append(f'<h2>{_text(findings[0].session)}</h2><code class="path">{_text(name)}</code><table><tr>')
-            parts += [*(f"<th>{column}</th>" for column in _COLUMNS), "</tr>", *map(_row, findings), "</table>"]
+            parts += _section(name, findings, (cases or {}).get(name), (commands or {}).get(name))
     return "\n".join([*parts, "</html>\n"])
 
 
-def write_page(path: Path, where: str, summary: str, by_file: dict[str, list[Finding]]) -> None:
+def write_page(
+    path: Path,
+    where: str,
+    summary: str,
+    by_file: dict[str, list[Finding]],
+    cases: dict[str, Case] | None = None,
+    commands: dict[str, str] | None = None,
+) -> None:
     if name_version(path.name) is not None or path.suffix in (".jsonl", ".zstd", ".zip") or shown(path) in by_file:
         raise ToolError(f"--html would write over or pose as a log, {shown(path)}. Give it a name such as report.html.")
-    publish(path, [page(where, summary, by_file).encode()])
+    publish(path, [page(where, summary, by_file, cases, commands).encode()])

@@ -16,7 +16,8 @@ from zcode_toolkit.base.jsonio import Json, dumps
 from zcode_toolkit.dsh.store import Store
 from zcode_toolkit.model.marks import now
 from zcode_toolkit.repair import rewrite
-from zcode_toolkit.repair.scan import WITH_FLAG, YES, Scan, damaged_logs, scan_store
+from zcode_toolkit.repair.remedy import Leave
+from zcode_toolkit.repair.scan import Scan, damaged_logs, scan_store
 
 MANIFEST = "manifest.json"
 
@@ -43,7 +44,12 @@ class Safeguard:
 
 
 def safeguard_store(
-    store: Store, folder: Path, stand_ins: bool, commit: bool, new_progress: Callable[[], Progress]
+    store: Store,
+    folder: Path,
+    stand_ins: bool,
+    commit: bool,
+    new_progress: Callable[[], Progress],
+    salvage: bool = False,
 ) -> Safeguard:
     """Nothing is repaired unless the copy is whole. `new_progress` is called at the start of each long stage."""
     stamp = now()
@@ -53,24 +59,32 @@ def safeguard_store(
     if commit:
         files = copy_store(store, folder, new_progress())
     before = scan_store(store, new_progress())
-    mendable = (YES, WITH_FLAG) if stand_ins else (YES,)
-    names = [name for name in damaged_logs(before) if before[name][0].repair in mendable]
-    repairs = [_repair(store, name, stand_ins, commit, stamp) for name in names]
+    leave = Leave(stand_ins, salvage)
+    names = [name for name in damaged_logs(before) if leave.allows(before[name][0].repair)]
+    repairs = repair_all(store, [long_path(name) for name in names], leave, commit, stamp)
     after = scan_store(Store(store.sessions), new_progress()) if commit and repairs else before
     return Safeguard(folder, files, before, repairs, after)
 
 
-def _repair(store: Store, name: str, stand_ins: bool, commit: bool, stamp: int) -> rewrite.Repair | Failure:
-    try:
-        if commit:  # A fresh view each time: moving one log changes what is wrong with its namesake.
-            store = Store(store.sessions)
-        repair = rewrite.plan(long_path(name), store, stand_ins)
-        if commit and repair.due:
-            rewrite.apply(repair, stamp)
-    except (ToolError, OSError) as error:
-        return Failure(name, str(error))
-    repair.data = b""  # Otherwise every mended log of the store would be in memory at once.
-    return repair
+def repair_all(
+    store: Store, logs: list[Path], leave: Leave, commit: bool, stamp: int
+) -> list[rewrite.Repair | Failure]:
+    found: list[rewrite.Repair | Failure] = []
+    for path in logs:
+        try:
+            repair = rewrite.plan(path, store, *leave)
+            if commit and repair.due:
+                rewrite.apply(repair, stamp)
+                if repair.fixes.keys() & {"wrong-folder", "duplicate-id", "flat-file", "plain-log", "wrong-name"}:
+                    store = Store(store.sessions)  # Moving one log changes what is wrong with its namesake.
+        except (ToolError, OSError) as error:
+            found.append(Failure(shown(path), str(error)))
+            continue
+        repair.data = b""  # Otherwise every mended log of the store would be in memory at once.
+        if repair.rebuilt:
+            repair.rebuilt.data, repair.rebuilt.old_seqs = b"", []
+        found.append(repair)
+    return found
 
 
 def _checksum(path: Path) -> str:

@@ -8,20 +8,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 from dsh_format import Log, log_name, name_version, newest_log
-from zcode_toolkit.base.errors import ToolError
+from zcode_toolkit.base.errors import MISSHAPEN, ToolError
 from zcode_toolkit.base.files import Progress, shown
 from zcode_toolkit.base.jsonio import Json, loads, text_or
-from zcode_toolkit.dsh.draft import Draft
-from zcode_toolkit.dsh.mend import mend
+from zcode_toolkit.base.paths import is_absolute_here
 from zcode_toolkit.dsh.rules.checker import ImageBytes, check_log
 from zcode_toolkit.dsh.rules.findings import STORE, Finding
 from zcode_toolkit.dsh.source import Source, file_source, find_source
 from zcode_toolkit.dsh.store import Store
-
-# Whether `dsh repair` can mend a finding.
-YES = "yes"
-WITH_FLAG = "--stand-in"
-NO = "no"
+from zcode_toolkit.repair.remedy import MAP_CWD, NO, YES, Patient, find_remedy
 
 Scan = dict[str, list[Finding]]  # By the path of each log, as it is shown.
 
@@ -38,6 +33,14 @@ def logs_in(store: Store) -> list[Path]:
     found += [session.path for session in store.all if not os.access(session.path.parent, os.R_OK)]
     flat = [*store.sessions.glob("*/*.jsonl"), *store.sessions.glob("*/*.jsonl.zstd")]
     return found + sorted(path for path in flat if path.is_file())
+
+
+def subagent_logs(store: Store, session_id: str) -> list[Path]:
+    """At any depth."""
+    family = list(store.children(session_id))
+    for member in family:
+        family += [child for child in store.children(member.id) if child not in family]
+    return [member.path for member in family]
 
 
 def store_of(path: Path, known: Store) -> Store | None:
@@ -85,40 +88,41 @@ def placement(store: Store, path: Path, header: Json | None) -> list[Finding]:
     return found
 
 
-class Mended(NamedTuple):
-    draft: Draft
-    data: bytes
-    damage: list[Finding]
-
-
-def mended(log: Log, images: ImageBytes | None, stand_ins: bool, plain: bool) -> Mended:
-    """The log after every lossless repair, and the damage that is left in it."""
-    draft = Draft(log)
-    if draft.header is None or draft.broken:
-        return Mended(draft, b"", _damage_in(log, images))
-    mend(draft, images, stand_ins)
-    data = draft.encode(plain)
-    return Mended(draft, data, _damage_in(Log.of(log_name(plain=plain), data), images))
-
-
-def _damage_in(log: Log, images: ImageBytes | None) -> list[Finding]:
-    findings, _ = check_log(log, images)
-    return [finding for finding in findings if finding.is_damage]
-
-
-def _can_be_mended(log: Log, images: ImageBytes | None) -> str:
-    """Found by trying it in memory."""
-    with suppress(ToolError):
-        if not mended(log, images, stand_ins=False, plain=log.plain).damage:
-            return YES
-        if not mended(log, images, stand_ins=True, plain=log.plain).damage:
-            return WITH_FLAG
-    return NO
-
-
 def images_of(source: Source) -> ImageBytes | None:
     """A log on its own has no attachments to be checked against."""
     return source.attachment if source.store or source.has_media else None
+
+
+def patient_at(path: Path, source: Source, log: Log) -> Patient:
+    patient = Patient(log, images_of(source))
+    store, version = source.store, name_version(path.name)
+    if store and version is not None:
+        patient.children = [child.header for child in store.children(path.parent.name)]
+        patient.likely_header = _likely_header(store, path, version)
+    return patient
+
+
+def _likely_header(store: Store, path: Path, version: int) -> Json | None:
+    """Its folder gives the id. The directory is in the sidebar's record, or in the headers of its neighbours."""
+    name = path.parent.name
+    known = [other.header for other in store.all if other.path.parent.parent == path.parent.parent]
+    with suppress(OSError, ToolError, *MISSHAPEN):
+        known.insert(0, {**loads(store.title_cache(name).read_text("utf-8"))["record"]["identity"]})
+    for header in known:
+        cwd = text_or(header.get("cwd"))
+        if cwd and store.folder(cwd, name) == path.parent:
+            return {"type": "session", "version": version, "id": name, "cwd": cwd, "createdAt": header.get("createdAt")}
+    return None
+
+
+def _what_it_takes(patient: Patient, header: Json | None) -> str:
+    """Found by trying it in memory."""
+    cwd = text_or((header or {}).get("cwd"))
+    with suppress(ToolError):
+        if cwd and not is_absolute_here(cwd):  # It is from another system. Any folder will do for the trial.
+            return NO if find_remedy(patient, True, [(cwd, os.getcwd())]).needs == NO else MAP_CWD
+        return find_remedy(patient, plain=True).needs
+    return NO
 
 
 def scan_log(path: Path, store: Store | None) -> list[Finding]:
@@ -130,7 +134,7 @@ def scan_log(path: Path, store: Store | None) -> list[Finding]:
         return [Finding("unreadable", str(error), session=path.parent.name, file=shown(path))]
     header = checker.header if checker else None
     damaged = any(finding.is_damage for finding in findings)
-    verdict = _can_be_mended(log, images_of(source)) if damaged else YES
+    verdict = _what_it_takes(patient_at(path, source, log), header) if damaged else YES
     placed = placement(store, path, header) if store else []
     for finding in placed + findings:
         finding.session = header["id"] if header else path.parent.name

@@ -280,7 +280,7 @@ class Database:
         row = self.db.execute("select * from session where id = ?", [session_id]).fetchone()
         return str(dict(row or {}).get("revert") or "")
 
-    def _revert(self, session: Session) -> Json:
+    def revert(self, session: Session) -> Json:
         with suppress(*MISSHAPEN):
             revert = object_or_empty(row_json(self.revert_text(session.id) or "{}"))
             names = [
@@ -307,7 +307,7 @@ class Database:
 
     def tip(self, session: Session) -> Tip | None:
         """Where a session ends, from its last messages alone."""
-        for row in self.last_rows(session.id, self._revert(session)):
+        for row in self.last_rows(session.id, self.revert(session)):
             if found := tip(row.entries):
                 return found
         return None
@@ -322,7 +322,7 @@ class Database:
             rows.append(read_row(session.id, number, message))
             for call in calls(rows[-1].entries):
                 packer.add(call)
-        conversation = self.from_rows(session, StoredRows(rows, self._revert(session)))
+        conversation = self.from_rows(session, StoredRows(rows, self.revert(session)))
         if children:
             self.read_children(conversation, above, salvage=salvage)
         return conversation

@@ -1,4 +1,5 @@
 #!/usr/bin/env python3
+# PYTHON_ARGCOMPLETE_OK
 """The entry point: parses the command line, and turns errors into messages and exit codes."""
 
 from __future__ import annotations
@@ -60,15 +61,19 @@ def main(argv: list[str] | None = None) -> int:
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):  # A Windows pipe is often cp1252 or GBK, which lack most of Unicode.
             stream.reconfigure(errors="backslashreplace")
-    args = arguments.build(__version__, words).parse_args(words)
+    args = arguments.parse(__version__, words)
     module, function = args.run.split(":")
     thresholds = gc.get_threshold()
     gc.set_threshold(500_000)  # A session is a great many objects that live as long as the command.
+    ticker = importlib.import_module("zcode_toolkit.cli.terminal").ticker
+    if function not in ("serve", "watch"):  # These run until they are stopped.
+        ticker.start()
     try:
         code: int = getattr(importlib.import_module(module), function)(args)
         sys.stdout.flush()
         return code
     except UsageError as error:
+        ticker.stop()
         args.parser.error(str(error))
         return 2
     except Exception as error:
@@ -88,6 +93,7 @@ def main(argv: list[str] | None = None) -> int:
         print("\nInterrupted. Each session is whole or absent; run the command again to finish.", file=sys.stderr)
         return 130
     finally:
+        ticker.stop()
         gc.set_threshold(*thresholds)
 
 

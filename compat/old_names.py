@@ -70,7 +70,7 @@ OLD_MODULES = {
     "session_media": ["model.media"],
     "session_model": ["model.conversation"],
     "session_names": ["model.names", "base.paths"],
-    "session_recall": ["handoff.recall"],
+    "session_recall": ["handoff.recall", "model.passages"],
     "session_report": ["model.report"],
     "session_text": ["base.text"],
     "shell_words": ["base.shell"],

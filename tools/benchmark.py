@@ -23,20 +23,28 @@ ROW_FLOOR = """import json, sqlite3, sys, zstandard
 db = sqlite3.connect(sys.argv[1])
 for table in ("message", "part"):
     for (data,) in db.execute(f"select data from {table} where session_id = ?", [sys.argv[2]]): json.loads(data)"""
+PLAIN_SCAN = """import pathlib, sqlite3, sys, zstandard
+for path in pathlib.Path(sys.argv[1], "dsh").glob("sessions/*/*/*.zstd"):
+    stream = zstandard.ZstdDecompressor().stream_reader(path.open("rb"), read_across_frames=True)
+    while chunk := stream.read(1 << 20): b"no such words" in chunk.lower()
+for (data,) in sqlite3.connect(sys.argv[1] + "/zcode/cli/db/db.sqlite").execute("select cast(data as blob) from part"):
+    b"no such words" in data.lower()"""
 HOOK = "import sys; sys.path[0] = sys.argv.pop(1); from zcode_toolkit.cli.hook import main; main()"
 
 
-def measure(*command, before=lambda: None, rounds=3, given=""):
+def measure(*command, before=lambda: None, rounds=3, given="", codes=(0,)):
     """The least CPU time of a few runs, and the peak memory in MB."""
     results = []
     for _ in range(rounds):
         before()
-        process = subprocess.Popen([str(word) for word in command], stdin=subprocess.PIPE, stdout=subprocess.DEVNULL)
+        process = subprocess.Popen(
+            [str(word) for word in command], stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+        )
         process.stdin.write(given.encode())
         process.stdin.close()
         _, status, usage = os.wait4(process.pid, 0)
         process.returncode = status
-        assert status == 0, command
+        assert os.waitstatus_to_exitcode(status) in codes, command
         results.append((usage.ru_utime + usage.ru_stime, usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)))
     return min(results)
 
@@ -101,7 +109,10 @@ def daily_use(scratch, events, sessions, help_time):
     folder, stores, bulk = user(scratch, events, sessions)
     size = (folder / "zcode" / "cli" / "db" / "db.sqlite").stat().st_size / 1e6
     row(f"convert --all, {sessions + 1:,} sessions, to {size:.0f} MB", bulk)
-    for words in ("zcode2dsh list", "dsh2zcode list", "sync --all --commit", "sync session-long"):
+    scan = measure(sys.executable, "-c", PLAIN_SCAN, folder)
+    for words in ("no such words", "привет", "修复 订单", r"--regex no\s+such", "--regex (no|such)x"):
+        row(f"search {words}", measure(*TOOL, "search", *words.split(), *stores, codes=(0, 1)), scan, "a plain scan")
+    for words in ("list", "zcode2dsh list", "dsh2zcode list", "sync --all --commit", "sync session-long"):
         row(f"{words}, all in step", measure(*TOOL, *words.split(), *stores))
     row("The first turn of a pair, with no bookmark yet", one_turn(folder, stores, "zcode", rounds=1))
     for client in ("dsh", "zcode"):

@@ -7,7 +7,7 @@ from typing import NamedTuple, Union
 
 import zcode_common
 from zcode_read import Database, Session
-from zcode_toolkit.dsh.client import source_of, stored_of
+from zcode_toolkit.dsh.sessions import source_of, stored_of
 from zcode_toolkit.dsh.source import Source, stored_source
 from zcode_toolkit.dsh.store import Stored
 from zcode_toolkit.model import client as protocol

@@ -35,7 +35,9 @@ def test_every_command_flag_and_code_has_help_and_docs():
     manual = (DOCS / "commands.md").read_text("utf-8")
     for name, parser in commands():
         assert parser.description and f"`{name}" in manual, name
-        assert run(*name.split(), "--help").code == 0
+        assert f"example:\n  zcode-tool {name}" in run("help", *name.split()).out
+        example = parser.epilog.split("zcode-tool ")[1].split()
+        assert cmd_args.parse("0", example).run == parser.get_default("run")
         for action in parser._actions:
             assert action.help and all(
                 flag in manual for flag in action.option_strings if flag not in ("-h", "--help")

@@ -45,7 +45,7 @@ class _Tally:
         else:
             details = getattr(result, "details", {})
             self.results.append({"action": "failed", "source_id": job.id, "error": str(result), **details})
-            self.errors.append(f"{job.id}: {result}")
+            self.errors.append(str(result) if job.id in str(result) else f"{job.id}: {result}")
             words = details.get("status", "failed")
         self.rows.append((job.id, words, target, one_line(job.title, 50)))
 

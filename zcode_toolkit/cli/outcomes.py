@@ -59,7 +59,9 @@ def figure_lines(figures: Json) -> Iterator[str]:
     counts = [counted(figures["turns"], "turn"), counted(figures["steps"], "step")]
     counts.append(f"{counted(figures['tool_calls'], 'tool call')} ({counted(figures['tool_errors'], 'error')})")
     if figures["subagents"]:
-        counts.append(counted(figures["subagents"], "subagent"))
+        theirs = figures.get("subagent_tool_calls")
+        more = f" with {counted(theirs, 'more tool call')}" if theirs else ""
+        counts.append(counted(figures["subagents"], "subagent") + more)
     yield f"Holds:      {', '.join(counts)}"
     context = f"Context:    about {figures['estimated_tokens']:,} tokens"
     if figures["compacted_messages"]:
@@ -77,7 +79,7 @@ def outcome_lines(args: Namespace, outcome: Outcome) -> Iterator[str]:
     client = CLIENT_NAMES[outcome.client]
     if outcome.action == EXISTS:
         yield f'Already in {client} as {outcome.target_id} ("{outcome.title}"). Nothing was written.'
-        words = ["sync", outcome.target_id]
+        words = ["sync", args.name or outcome.source_id]
         if outcome.client == ZCODE and os.path.exists(args.name):
             words = ["dsh2zcode", "convert", args.name, "--session", outcome.target_id]
         yield f"To carry over what is new: {command(args, *words, '--commit')}"
@@ -115,7 +117,11 @@ def closing_lines(args: Namespace, outcome: Outcome) -> Iterator[str]:
     if outcome.out_dir:
         yield f"Files:      {outcome.out_dir} (read preview.txt)"
     if not outcome.written:
-        yield f"This was a preview: {CLIENT_NAMES[outcome.client]}'s store is untouched. Add --commit to write it."
+        untouched = f"This was a preview: {CLIENT_NAMES[outcome.client]}'s store is untouched."
+        if outcome.obstacle:
+            yield f"{untouched} {outcome.obstacle}"
+            return
+        yield f"{untouched} Add --commit to write it."
         yield f"Afterwards you would {outcome.next_step}."
         return
     if outcome.backup:

@@ -1,27 +1,22 @@
-"""`switch`, and the overview that `zcode-tool` alone prints."""
+"""`switch`."""
 
 from __future__ import annotations
 
 from argparse import Namespace
 from pathlib import Path
 
-from zcode_toolkit.base.errors import ToolError
-from zcode_toolkit.base.jsonio import Json
-from zcode_toolkit.base.text import age, counted
+from zcode_toolkit.base.text import counted
 from zcode_toolkit.cli.outcomes import tell_pruned, written_lines
-from zcode_toolkit.cli.output import command, show, table
+from zcode_toolkit.cli.output import command, show
 from zcode_toolkit.cli.sync import choices_from
 from zcode_toolkit.cli.wording import headline, remarks
-from zcode_toolkit.model.compare import AHEAD, BEHIND, DIVERGED, NOT_MOVED
-from zcode_toolkit.model.conversation import CLIENT_NAMES, one_line
+from zcode_toolkit.model.conversation import CLIENT_NAMES
 from zcode_toolkit.move import switch as move_switch
-from zcode_toolkit.move.project import Recent, last_in_project, project, surrounding_session
-from zcode_toolkit.move.standing import status
+from zcode_toolkit.move.project import last_in_project, surrounding_session
 from zcode_toolkit.move.stores import Stores
 from zcode_toolkit.move.write import Outcome
 
 _MOST_LINES = 6
-_MOST_ROWS = 8
 
 
 def _lines(args: Namespace, outcome: Outcome) -> list[str]:
@@ -59,58 +54,4 @@ def switch(args: Namespace) -> int:
         outcome = move_switch.switch(stores, session, choices, args.to, leaving=surrounding is not None)
     tell_pruned(choices.request)
     show(args, outcome.to_json(), _lines(args, outcome))
-    return 0
-
-
-def _row(stores: Stores, recent: Recent) -> Json:
-    sessions = [recent.session, *([recent.twin] if recent.twin else [])]
-    return {
-        "title": recent.session.title,
-        "client": recent.session.client.name,
-        "updated": recent.time,
-        "sync": status(stores, recent.session),
-        "ids": {session.client.name: session.id for session in sessions},
-    }
-
-
-def _state(stores: Stores, row: Json) -> str:
-    here, there = CLIENT_NAMES[row["client"]], CLIENT_NAMES[stores.other(row["client"]).name]
-    words = {NOT_MOVED: f"only in {here}", AHEAD: f"{here} is ahead", BEHIND: f"{there} is ahead", DIVERGED: "diverged"}
-    return words.get(row["sync"]) or str(row["sync"])
-
-
-def overview(args: Namespace) -> int:
-    try:
-        with Stores(args.db, args.root) as stores:
-            folder, conversations = project(stores, Path.cwd())
-            rows = [_row(stores, recent) for recent in conversations[:_MOST_ROWS]]
-    except ToolError as error:  # This is also how a newcomer asks for help.
-        show(args, {"error": str(error)}, [str(error), f"To check the set-up: {command(args, 'doctor')}"])
-        return 0
-    lines = [f"Conversations in {folder}:" if rows else f"No conversations in {folder}, in ZCode or in DSH."]
-    cells = [
-        (
-            "",
-            one_line(row["title"], 44),
-            f"{CLIENT_NAMES[row['client']]}, {age(stores.stamp - row['updated'])}",
-            _state(stores, row),
-        )
-        for row in rows
-    ]
-    lines += table(cells)
-    if len(conversations) > len(rows):
-        lines.append(f"  and {len(conversations) - len(rows)} older")
-    if rows:
-        hints = [
-            (["switch"], "carry on with the first one in the other client"),
-            (["switch", "WORDS"], "or with the one whose title has these words"),
-        ]
-    else:
-        hints = [
-            (["switch", "WORDS"], "carry a conversation over, named by part of its title"),
-            (["doctor"], "check that both clients are found"),
-        ]
-    hints.append((["--help"], "everything else"))
-    lines += ["", *table([(command(args, *words), text) for words, text in hints])]
-    show(args, {"project": str(folder), "conversations": rows}, lines)
     return 0

@@ -10,9 +10,9 @@ from zcode_toolkit.base.errors import ToolError
 from zcode_toolkit.base.jsonio import Json, dumps, object_or_empty
 from zcode_toolkit.base.text import counted
 from zcode_toolkit.cli.output import show
-from zcode_toolkit.dsh.client import source_of
 from zcode_toolkit.dsh.rules.checker import check_log
 from zcode_toolkit.dsh.rules.findings import NOTE
+from zcode_toolkit.dsh.sessions import source_of
 from zcode_toolkit.model.conversation import one_line
 from zcode_toolkit.move.stores import Stores
 from zcode_toolkit.repair.scan import images_of

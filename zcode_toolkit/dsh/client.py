@@ -9,108 +9,32 @@ from functools import cached_property
 from pathlib import Path
 
 import dsh_import
-from dsh_format import Damage, id_folder, name_version
+from dsh_format import id_folder, name_version
 from zcode_toolkit.base.errors import MIB, ToolError
 from zcode_toolkit.base.files import Busy, is_locked, one_writer, shown
-from zcode_toolkit.base.jsonio import Json, object_or_empty, text_or, whole
+from zcode_toolkit.base.jsonio import Json
 from zcode_toolkit.base.processes import refuse_across_wsl
 from zcode_toolkit.dsh import lookup, loose, sidebar
 from zcode_toolkit.dsh import undo as dsh_undo
 from zcode_toolkit.dsh.load import load, load_after
 from zcode_toolkit.dsh.mailbox import Mailbox
 from zcode_toolkit.dsh.read import log_facts
-from zcode_toolkit.dsh.source import Source, find_source, source_at, stored_source
+from zcode_toolkit.dsh.sessions import DshFile, DshSession, source_of, stored_of
+from zcode_toolkit.dsh.sift import sift
+from zcode_toolkit.dsh.source import Source, find_source, source_at
 from zcode_toolkit.dsh.store import Store, Stored
 from zcode_toolkit.model.client import Applied, Health, Prepared, Session, UndoPlan
 from zcode_toolkit.model.conversation import DSH, Conversation, Tip
 from zcode_toolkit.model.delivery import Delivery, Options
 from zcode_toolkit.model.marks import NEW, Batch, digest, now
 from zcode_toolkit.model.names import SAFE_ID, NoSuchPointer, derived_id, ids_in_use, matching
+from zcode_toolkit.model.passages import Passage, Sieve
 from zcode_toolkit.model.report import Report
 from zcode_toolkit.model.request import Request, Safety
 
 _TO_REACH_IT = "Quit DSH first; or run `zcode-tool setup dsh --commit` once, and DSH can stay open."
 _CHECKED_IN_A_LIST = 2 * MIB
 _LONG_APPEND = 200  # Events. An open tab takes up to 50 ms to draw each.
-
-
-class DshSession:
-    """A session folder in the store."""
-
-    in_store = True
-    rewound = False
-
-    def __init__(self, client: DshClient, stored: Stored) -> None:
-        self.client = client
-        self.stored = stored
-        self.id = stored.id
-        self.cwd = stored.cwd
-        self.origin = stored.origin
-        self.listed = stored.listed
-        self.parent = stored.parent
-        self.start_is_damaged = stored.start_is_damaged
-
-    @property
-    def archived(self) -> bool:
-        return self.id in self.client.shelves.archived
-
-    @property
-    def title(self) -> str:
-        return self.stored.title
-
-    @property
-    def updated(self) -> int:
-        return self.stored.updated
-
-    @property
-    def path(self) -> str:
-        return shown(self.stored.path)
-
-
-class DshFile:
-    """A log or an export from outside the store, known by its header."""
-
-    in_store = False
-    rewound = False
-    listed = True
-    archived = False
-    start_is_damaged = False
-    parent = ""
-    origin = None
-
-    def __init__(self, client: DshClient, source: Source) -> None:
-        self.client = client
-        self.source = source
-        self.path = shown(source.path or "")
-        self.title = os.path.basename(self.path)
-
-    @cached_property
-    def _header(self) -> Json:
-        try:
-            return object_or_empty(next(self.source.open().records(), None))
-        except Damage:  # Reading it names the fault.
-            return {}
-
-    @property
-    def id(self) -> str:
-        return text_or(self._header.get("id"), self.path)
-
-    @property
-    def cwd(self) -> str:
-        return text_or(self._header.get("cwd"))
-
-    @property
-    def updated(self) -> int:
-        return whole(self._header.get("createdAt"))
-
-
-def stored_of(session: Session) -> Stored:
-    assert isinstance(session, DshSession)
-    return session.stored
-
-
-def source_of(session: Session) -> Source:
-    return session.source if isinstance(session, DshFile) else stored_source(stored_of(session))
 
 
 @dataclass
@@ -236,7 +160,7 @@ class DshClient:
 
     def _session(self, stored: Stored) -> DshSession:
         if stored.location not in self._known:
-            self._known[stored.location] = DshSession(self, stored)
+            self._known[stored.location] = DshSession(self, stored, lambda: self.shelves.archived)
         return self._known[stored.location]
 
     def find_file(self, name: str) -> Session | None:
@@ -257,6 +181,10 @@ class DshClient:
 
     def fingerprint(self, session: Session) -> str:
         return f"{session.path} {dsh_import.fingerprint(stored_of(session).path)}"
+
+    def sift(self, session: Session, sieve: Sieve) -> Iterator[Passage]:
+        stored = stored_of(session)
+        return sift(stored.path, stored.header, sieve)
 
     def record(self, session: Session, conversation: Conversation, ref: int) -> str | int:
         found = lookup.event_text(source_of(session).open(), ref)

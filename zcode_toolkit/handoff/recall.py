@@ -3,62 +3,20 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
-from typing import NamedTuple
 
 from zcode_toolkit.base.errors import ToolError
 from zcode_toolkit.base.jsonio import dumps
 from zcode_toolkit.model.client import Session
 from zcode_toolkit.model.conversation import (
-    Call,
-    Content,
     Conversation,
-    Entry,
-    Media,
-    Message,
-    Reasoning,
     Step,
-    content_text,
     pointer,
 )
+from zcode_toolkit.model.passages import Passage, passages
 
 PAGE = 8_000  # Characters. DSH prunes a tool result past 8,192 when its context is tight.
 _AROUND = 80
 _MATCHES_EACH = 3
-
-
-class Passage(NamedTuple):
-    ref: int
-    kind: str
-    text: str
-
-
-def _whole(call: Call) -> Content:
-    """A result as it was before the client pruned it, or set its full text aside in a file."""
-    if call.unpruned and isinstance(spilled := call.unpruned[0], Media) and spilled.mime == "text/plain":
-        data = spilled.read()
-        return call.result if data is None else [data.decode(errors="replace")]
-    return call.unpruned or call.result
-
-
-def passages(entries: Iterable[Entry]) -> Iterator[Passage]:
-    for entry in entries:
-        if isinstance(entry, Message):
-            yield Passage(entry.ref, entry.kind, content_text(entry.content))
-        elif isinstance(entry, Step):
-            yield from _step_passages(entry)
-
-
-def _step_passages(step: Step) -> Iterator[Passage]:
-    for block in step.blocks:
-        if isinstance(block, Call):
-            outcome = "error" if block.failed else "result"
-            yield Passage(step.ref, f"call to {block.name}", block.raw or dumps(block.arguments))
-            yield Passage(block.ref, f"{outcome} of {block.name}", content_text(_whole(block)))
-        elif isinstance(block, Reasoning):
-            yield Passage(step.ref, "reasoning", block.text)
-        else:
-            yield Passage(step.ref, "reply", block)
 
 
 def at(conversation: Conversation, ref: int) -> str:

@@ -12,6 +12,7 @@ from zcode_toolkit.base.jsonio import Json
 from zcode_toolkit.model.conversation import Conversation, Tip
 from zcode_toolkit.model.delivery import Delivery, Options
 from zcode_toolkit.model.marks import Batch
+from zcode_toolkit.model.passages import Passage, Sieve
 from zcode_toolkit.model.report import Report
 from zcode_toolkit.model.request import Request, Safety
 
@@ -172,6 +173,12 @@ class Client(Protocol):
 
     def fingerprint(self, session: Session) -> str:
         """It changes whenever a session that was at rest does."""
+
+    def sift(self, session: Session, sieve: Sieve) -> Iterator[Passage]:
+        """What was said in those stored records that pass the sieve; no others are decoded.
+
+        If some could not be read, it raises after it has given all the rest.
+        """
 
     def record(self, session: Session, conversation: Conversation, ref: int) -> str | int:
         """Whatever is stored at a pointer, as text, or the pointer that it stands for. Raises if there is nothing."""

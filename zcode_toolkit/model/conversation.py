@@ -339,4 +339,8 @@ def settle(history: list[Entry], live: list[Entry]) -> list[Entry]:
 
 
 def pointer(conversation: Conversation, ref: int) -> str:
-    return f"[seq {ref}]" if conversation.client == DSH else f"[#{ref}]"
+    return pointer_in(conversation.client, ref)
+
+
+def pointer_in(client: str, ref: int) -> str:
+    return f"[seq {ref}]" if client == DSH else f"[#{ref}]"

@@ -2,53 +2,57 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 
 from zcode_toolkit.base.jsonio import Json, mend_surrogates
 from zcode_toolkit.base.text import counted
 
-PHRASES = {
-    "runtime-context": "messages of the client's own runtime context left out (the target adds its own)",
-    "rewound": "messages on a rewound branch left out",
-    "ignored-part": "parts that the source does not send to its model left out",
-    "failed-attempt": "failed or retried replies left out, as in the source",
-    "blank": "blank messages left out",
-    "unknown-event": "records of an unknown type left out",
-    "unknown-block": "blocks of an unknown type replaced by a placeholder",
-    "unanswered-call": "calls with no result given an error that says the outcome is unknown",
-    "pruned-result": "tool results carried as the source had pruned them",
-    "offloaded-image": "images that the source had offloaded replaced by a placeholder",
-    "missing-media": "attachments whose bytes are missing replaced by a placeholder",
-    "relabelled-media": "images given the type that their bytes have",
-    "image-as-file": "images that the target cannot show carried as files",
-    "unanswered-left": "messages that got no reply left where they are, since the twin went on",
-    "taken-back": "messages that were rewound in the source taken out of the twin's context",
-    "summary-moved": "summaries placed after the turns that they leave live",
-    "queued-prompt": "prompts still queued in the source not moved",
-    "child-not-moved": "child sessions not moved",
-    "repaired": "damaged records mended in memory (the source is untouched)",
-    "salvage-lost": "damaged records lost",
-    "torn-tail": "half-written last records left out, as in the source",
-    "reasoning-dropped": "reasoning blocks left out",
-    "signature-dropped": "reasoning signatures left out (they hold only for the provider that made them)",
-    "compacted-left-out": "compacted-away messages left out",
-    "summary-as-note": "summaries added as plain notes, so that the session's own history stays live",
-    "tail-dropped": "interrupted replies that ZCode keeps on screen but not in the context after a compaction",
-    "usage-dropped": "token counts left out because they would mislead the target's context meter",
-    "shortened-result": "tool results shortened to fit the budget",
-    "shortened-argument": "argument strings shortened to fit the budget",
-    "folded": "oldest messages folded behind a briefing to fit the budget (still there to scroll through)",
-    "late-result": "results that arrived after the last sync added as notes",
-    "new-directory": "notes added that tell the model where the project is now",
-    "tool-name": "calls given a name that providers accept (the way back restores it)",
-    "surrogate": "halves of a surrogate pair, or bytes that are not UTF-8, replaced by U+FFFD",
-    "call-id": "repeated, empty or unusual call ids replaced",
-    "raw-arguments": "calls whose arguments are not a JSON object keep their original text",
-    "tool-renamed": "calls renamed",
-    "tool-kept": "calls to tools with no counterpart keep their name",
-    "argument-dropped": "arguments with no counterpart left out",
-    "argument-changed": "arguments added or rewritten for the target's tool",
+# In braces: the words for one, and for several.
+_PHRASES = {
+    "runtime-context": "message{|s} of the client's own runtime context left out (the target adds its own)",
+    "rewound": "message{|s} on a rewound branch left out",
+    "ignored-part": "part{|s} that the source does not send to its model left out",
+    "failed-attempt": "failed or retried repl{y|ies} left out, as in the source",
+    "blank": "blank message{|s} left out",
+    "unknown-event": "record{|s} of an unknown type left out",
+    "unknown-block": "block{|s} of an unknown type replaced by a placeholder",
+    "unanswered-call": "call{|s} with no result given an error that says the outcome is unknown",
+    "pruned-result": "tool result{|s} carried as the source had pruned {it|them}",
+    "offloaded-image": "image{|s} that the source had offloaded replaced by a placeholder",
+    "missing-media": "attachment{|s} whose bytes are missing replaced by a placeholder",
+    "relabelled-media": "image{|s} given the type that {its|their} bytes have",
+    "image-as-file": "image{|s} that the target cannot show carried as {a file|files}",
+    "unanswered-left": "message{|s} that got no reply left where {it is|they are}, since the twin went on",
+    "taken-back": "message{|s} that {was|were} rewound in the source taken out of the twin's context",
+    "summary-moved": "summar{y|ies} placed after the turns that {it leaves|they leave} live",
+    "queued-prompt": "prompt{|s} still queued in the source not moved",
+    "child-not-moved": "child session{|s} not moved",
+    "repaired": "damaged record{|s} mended in memory (the source is untouched)",
+    "salvage-lost": "damaged record{|s} lost",
+    "torn-tail": "half-written last record{|s} left out, as in the source",
+    "reasoning-dropped": "reasoning block{|s} left out",
+    "signature-dropped": "reasoning signature{|s} left out (good only for the provider that signed)",
+    "compacted-left-out": "compacted-away message{|s} left out",
+    "summary-as-note": "summar{y|ies} added as {a plain note|plain notes}, so that the session's history stays live",
+    "tail-dropped": "interrupted repl{y|ies} that ZCode keeps on screen but not in the context after a compaction",
+    "usage-dropped": "token count{|s} left out because {it|they} would mislead the target's context meter",
+    "shortened-result": "tool result{|s} shortened to fit the budget",
+    "shortened-argument": "argument string{|s} shortened to fit the budget",
+    "folded": "oldest message{|s} folded behind a briefing to fit the budget (still there to scroll through)",
+    "late-result": "result{|s} that arrived after the last sync added as {a note|notes}",
+    "new-directory": "note{|s} added that tell{s|} the model where the project is now",
+    "tool-name": "call{|s} given a name that providers accept (the way back restores it)",
+    "surrogate": "character{|s} that {is|are} not valid Unicode replaced by U+FFFD",
+    "call-id": "repeated, empty or unusual call id{|s} replaced",
+    "raw-arguments": "call{|s} whose arguments are not a JSON object {keeps its|keep their} original text",
+    "tool-renamed": "call{|s} renamed",
+    "tool-kept": "call{|s} to {a tool|tools} with no counterpart {keeps its|keep their} name",
+    "argument-dropped": "argument{|s} with no counterpart left out",
+    "argument-changed": "argument{|s} added or rewritten for the target's tool",
 }
+_CHOICE = re.compile(r"\{([^|}]*)\|([^}]*)\}")
+PHRASES = {code: _CHOICE.sub(r"\2", phrase) for code, phrase in _PHRASES.items()}
 # The losses that a user should hear of even in a short report, each as a noun and what happened to it.
 THAT_MATTER = {
     "unknown-block": ("block", "of an unknown type replaced"),
@@ -109,6 +113,7 @@ class Report:
         lines = []
         for code, phrase in PHRASES.items():
             if code in self.counts:
+                phrase = _CHOICE.sub(r"\1", _PHRASES[code]) if self.counts[code] == 1 else phrase
                 names = ", ".join(self.details.get(code, ()))
                 lines.append(f"{self.counts[code]:>6}  {phrase}{': ' if names else ''}{names}")
         return lines

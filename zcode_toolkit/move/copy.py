@@ -42,7 +42,11 @@ def copy(
         return outcome
     source = stores.read(session, salvage=salvage)
     source.title = title or source.title
-    return write(stores, stores.other(source.client), source, request)
+    outcome = write(stores, stores.other(source.client), source, request)
+    twin = stores.pairs.twin(session)
+    if twin and not request.commit and not wants_another(replace(request, commit=True)):
+        outcome.obstacle = f"It is already there as {twin.id}, so writing this too takes --copy --commit."
+    return outcome
 
 
 def copy_into(stores: Stores, session: Session, target: Session, request: Request, salvage: bool = False) -> Outcome:

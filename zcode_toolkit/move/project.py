@@ -13,6 +13,8 @@ from zcode_toolkit.model.names import NotFound
 from zcode_toolkit.move.standing import last_worked_on, worked
 from zcode_toolkit.move.stores import Stores, top_level
 
+Group = tuple[Session, ...]  # One conversation: a pair, or a session that has no twin.
+
 
 class Recent(NamedTuple):
     """One conversation, be it one session or a pair."""
@@ -54,19 +56,54 @@ def _sessions_around(here: Path, sessions: list[Session]) -> tuple[Path, list[Se
 
 
 def project(stores: Stores, here: Path) -> Project:
-    left_behind = set(stores.pairs.left_behind())
-    listed = [session for client in stores.clients for session in client.list() if session.listed]
-    folder, sessions = _sessions_around(here.resolve(), [session for session in listed if session not in left_behind])
-    found: dict[object, Recent] = {}
+    folder, sessions = _sessions_around(here.resolve(), _listed(stores, left_behind=False))
+    return Project(folder, newest(_grouped(stores, sessions)))
+
+
+def conversations(stores: Stores, here: Path | None, since: int, left_behind: bool) -> list[Group]:
+    """In the project around `here`, or everywhere. The last touched comes first. No session is read for this."""
+    sessions = _listed(stores, left_behind)
+    if here:
+        _, sessions = _sessions_around(here.resolve(), sessions)
+    return [group for group in _grouped(stores, sessions) if not since or touched(group) >= since]
+
+
+def _listed(stores: Stores, left_behind: bool) -> list[Session]:
+    hidden = set() if left_behind else set(stores.pairs.left_behind())
+    return [
+        session for client in stores.clients for session in client.list() if session.listed and session not in hidden
+    ]
+
+
+def _grouped(stores: Stores, sessions: list[Session]) -> list[Group]:
+    groups = []
     for session in sessions:
         pair = stores.pairs.of(session)
-        if pair is None:
-            if _has_conversation(session):
-                found[session] = Recent(session, None, worked(session).time)
-        elif pair not in found:
-            last = last_worked_on(pair.sessions)
-            found[pair] = Recent(last, pair.twin_of(last), worked(last).time)
-    return Project(folder, sorted(found.values(), key=lambda recent: -recent.time))
+        groups.append(pair.sessions if pair and stores.pairs.is_current(pair) else (session,))
+    return sorted(dict.fromkeys(groups), key=touched, reverse=True)
+
+
+def touched(group: Group) -> int:
+    """No earlier than it was last worked on, and cheaper to know."""
+    return max(session.updated for session in group)
+
+
+def recent(group: Group) -> Recent:
+    last = last_worked_on(group) if len(group) > 1 else group[0]
+    return Recent(last, next((session for session in group if session is not last), None), worked(last).time)
+
+
+def newest(groups: list[Group], limit: int | None = None, empty: bool = False) -> list[Recent]:
+    """By when they were last worked on. `groups` are in the order of `touched`, so the rest need not be looked at."""
+    found: list[Recent] = []
+    for group in groups:
+        if limit and len(found) >= limit:
+            found = sorted(found, key=lambda one: -one.time)[:limit]
+            if found[-1].time >= touched(group):
+                break
+        if empty or len(group) > 1 or _has_conversation(group[0]):
+            found.append(recent(group))
+    return sorted(found, key=lambda one: -one.time)[:limit]
 
 
 def surrounding_session(stores: Stores) -> Session | None:
@@ -88,6 +125,10 @@ def last_in_project(stores: Stores, here: Path) -> Session:
         f"No session of either client works in {folder}. Run this in the project's folder, or name a session by part "
         "of its title."
     )
+
+
+def named_or_last(stores: Stores, name: str) -> Session:
+    return stores.find(name) if name else surrounding_session(stores) or last_in_project(stores, Path.cwd())
 
 
 def _has_conversation(session: Session) -> bool:

@@ -92,6 +92,30 @@ def fullest(stores: Stores, name: str) -> Session:
     return {AHEAD: first, BEHIND: second}.get(status(stores, first)) or last_worked_on(found)
 
 
+def read_for_showing(stores: Stores, session: Session, children: bool) -> tuple[list[Conversation], list[str]]:
+    """The session and its twin, the one that has the most first, as far as they can be read; and what could not be."""
+    pair = stores.pairs.of(session) if session.in_store else None
+    sessions = [session]
+    if pair and stores.pairs.is_current(pair):
+        behind = status(stores, session) == BEHIND
+        sessions.insert(0 if behind else 1, pair.twin_of(session))
+    twins, problems = [], []
+    for member in sessions:
+        try:
+            twins.append(stores.read(member, children, salvage=True))
+        except (ToolError, OSError) as error:
+            if not twins and member is sessions[-1]:
+                raise
+            problems.append(str(error))
+    for twin in twins:
+        if any(code == "salvage-lost" for _, code in twin.changes):
+            problems.append(f"{twin.id} is damaged, so part of it is missing. See `dsh scan`.")
+    if len(twins) > 1:
+        recognise_retries(*twins)
+        recognise_retries(*reversed(twins))
+    return twins, problems
+
+
 def _child_pairs(pairs: Pairs, pair: Pair) -> list[Pair] | None:
     """None if some subagent has no twin: only reading it tells whether it has said anything."""
     firsts, seconds = (session.client.children(session) for session in pair.sessions)

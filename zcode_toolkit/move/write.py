@@ -45,6 +45,7 @@ class Outcome:
     held_open: bool = False  # By the running client, which must let go before an undo.
     snapshot_bytes: int = 0  # If `backup` is a copy of the whole store.
     model: str = ""  # That a new session is bound to.
+    obstacle: str = ""  # Why --commit would not do what this preview shows.
     merged: bool = False  # What it adds happened while the target went on too.
     other_half: Outcome | None = None  # Of a merge: the write into the source.
     renamed: list[Json] = field(default_factory=list)
@@ -139,6 +140,7 @@ def _outcome(client: Client, delivery: Delivery, report: Report) -> Outcome:
     subagents = [member for member in changed if member is not delivery]
     carried = [entry for entry in delivery.new if not (isinstance(entry, Message) and entry.announces_merge)]
     outcome.figures = figures(carried, delivery.tokens, len(subagents))
+    outcome.figures["subagent_tool_calls"] = sum(len(calls(member.new)) for member in subagents)
     return outcome
 
 

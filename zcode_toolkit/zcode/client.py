@@ -23,12 +23,14 @@ from zcode_toolkit.model.conversation import ZCODE, Conversation, Tip
 from zcode_toolkit.model.delivery import Delivery, Options
 from zcode_toolkit.model.marks import NEW, Batch, digest
 from zcode_toolkit.model.names import SAFE_ID, NoSuchPointer, derived_id, ids_in_use
+from zcode_toolkit.model.passages import Passage, Sieve
 from zcode_toolkit.model.report import Report
 from zcode_toolkit.model.request import Request, Safety
 from zcode_toolkit.zcode import bookmark, presence, restore, state
 from zcode_toolkit.zcode import undo as zcode_undo
 from zcode_toolkit.zcode.parts import CHILD_PREFIX
 from zcode_toolkit.zcode.selection import Selection, choose, used_selections
+from zcode_toolkit.zcode.sift import sift
 from zcode_toolkit.zcode.snapshot import find_snapshot, snapshot_at, snapshots
 
 
@@ -183,6 +185,9 @@ class ZCodeClient:
 
     def fingerprint(self, session: Session) -> str:
         return bookmark.fingerprint(self.database, session.id)
+
+    def sift(self, session: Session, sieve: Sieve) -> Iterator[Passage]:
+        return sift(self.database, row_of(session), sieve)
 
     def record(self, session: Session, conversation: Conversation, ref: int) -> str | int:
         rows = stored_rows(conversation).rows

@@ -1,0 +1,138 @@
+"""Every flag: its help, and how its value is read. Imports nothing heavy, so that `--help` is instant."""
+
+from __future__ import annotations
+
+import argparse
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+EXPERIMENTAL = "Experimental: it has not been run against a real ZCode."
+
+
+def _count(text: str) -> int:
+    if not (text.isascii() and text.isdigit()):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number")
+    return int(text)
+
+
+def _positive(text: str) -> int:
+    if not _count(text):
+        raise argparse.ArgumentTypeError("it must be 1 or more")
+    return int(text)
+
+
+def filled(text: str) -> str:
+    if not text.strip():
+        raise argparse.ArgumentTypeError("it must not be empty")
+    return text
+
+
+def _mapping(text: str) -> tuple[str, str]:
+    old, _, new = text.partition("=")
+    if not (old and new):
+        raise argparse.ArgumentTypeError(f"{text!r} is not of the form OLD=NEW")
+    return old, new
+
+
+def _date(text: str) -> int:
+    """Or an age, such as 3d."""
+    import time
+    from datetime import datetime
+
+    seconds = {"h": 3600, "d": 86_400, "w": 604_800}.get(text[-1:])
+    if seconds and text[:-1].isascii() and text[:-1].isdigit() and len(text) < 8:
+        return max(1, int((time.time() - int(text[:-1]) * seconds) * 1000))
+    try:
+        return int(datetime.fromisoformat(text.replace("Z", "+00:00")).timestamp() * 1000)
+    except (ValueError, OSError, OverflowError):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a date such as 2026-03-31, or an age such as 3d") from None
+
+
+def _switch(text: str) -> dict[str, Any]:
+    return {"action": "store_true", "help": text}
+
+
+def _value(name: str, text: str, kind: Any = filled, **more: Any) -> dict[str, Any]:
+    return {"metavar": name, "help": text, "type": kind, **more}
+
+
+OPTIONS = {
+    "--all": _switch("every session that fits --workspace and --since"),
+    "--apply": {"action": "store_true", "dest": "commit", "help": "the same as --commit"},
+    "--backup-to": _value("DIR", "a folder outside the store, for the copy", required=True),
+    "--budget": _value("TOKENS", "a budget for the live context, in place of --fidelity", _positive),
+    "--check": _switch("only say how full the context is; needs --window"),
+    "--commit": _switch("write it; without this you get a preview"),
+    "--compression": {
+        "choices": ["zstd", "none"],
+        "help": "default: the store's kind; the other kind goes only to --out-dir",
+    },
+    "--copy": _switch("make another copy of a session that is already there"),
+    "--cwd": _value("PATH", "the directory that the new session works in"),
+    "--drop-reasoning": _switch("leave the model's reasoning out"),
+    "--dry-run": _switch("only say what would be done"),
+    "--fidelity": {
+        "choices": ["lean", "resume", "balanced", "rich", "full"],
+        "help": "about 30k, 60k, 120k or 400k tokens of live context, or no cut (default into ZCode: balanced)",
+    },
+    "--force": _switch("write even though a running client has the session loaded, or may have"),
+    "--format": {"choices": ["text", "md", "html"], "help": "md and html are one file, with images and diffs"},
+    "--from": {
+        "choices": ["zcode", "dsh"],
+        "dest": "side",
+        "help": "make a fresh twin of this side, and leave the other behind",
+    },
+    "--full": _switch("also each call's arguments and result, reasoning, and subagents"),
+    "--harness-check": _switch(
+        "also replay it through DSH's own reader, and print what the model would see (needs Node 20)"
+    ),
+    "--here": _switch("only this project's"),
+    "--html": _value("FILE", "also write a self-contained report"),
+    "--ignite": _switch("leave a first prompt queued, so that a DSH target starts work when resumed"),
+    "--keep": _value("DIR", "leave the sample stores in this new folder, and print commands to try on them"),
+    "--keep-backups": _value("N", "how many of our own snapshots to keep (default: 5)", _positive, default=5),
+    "--keep-reasoning": _switch("carry the model's reasoning into ZCode too"),
+    "--last": _value("N", "only the last N turns", _positive),
+    "--limit": _value("N", "only the newest N", _positive),
+    "--list-backups": _switch("list the snapshots"),
+    "--live-only": _switch("leave out the turns that were compacted away"),
+    "--map-cwd": _value(
+        "OLD=NEW", "move directories under OLD to NEW; may be repeated", _mapping, action="append", default=[]
+    ),
+    "--merge": _switch("if both twins have gone on, give each the other's new turns"),
+    "--model": _value("M", "default: into DSH, the model of each message; into ZCode, the one you used last"),
+    "--new-session": _switch("make a new session (the default)"),
+    "--no-backup": _switch("take no snapshot of ZCode's database first"),
+    "--no-history": _switch("keep the prompts out of ZCode's input history"),
+    "--no-mask": _switch("in md and html, do not mask what looks like a key or a token"),
+    "--out-dir": _value("DIR", "leave preview.txt here, and for DSH the log; needs no --commit"),
+    "--out-id": _value("ID", "the new session's id"),
+    "--output": _value("FILE", "save it there; a name that ends in .md or .html sets the format"),
+    "--overwrite": _switch("replace the session that is there, keeping a backup"),
+    "--page": _value("N", "which page of long output (default: 1)", _positive, default=1),
+    "--provider": _value("P", "the provider of --model"),
+    "--purge": _value("latest|NAME", "restore this one session from a snapshot"),
+    "--regex": _switch("TEXT is a regular expression"),
+    "--remove": _switch("take it out again"),
+    "--salvage": _switch("keep all that can be read of a session whose damage cannot be mended"),
+    "--search": _value("TEXT", "list the places that hold this text, in any case"),
+    "--seq": _value("N", "print the message or tool result at this pointer", _count),
+    "--session": _value("ID", "add to this existing ZCode session", dest="into"),
+    "--since": _value("DATE", "with --all: only sessions updated since then, such as 2026-03-31", _date),
+    "--stand-in": _switch("also give an unanswered call a result that is marked as a stand-in"),
+    "--title": _value("T", "the new session's title"),
+    "--to": {"choices": ["dsh", "zcode"], "help": "the client of the new session (default: the same one)"},
+    "--verbose": _switch("also print the whole report"),
+    "--window": _value("TOKENS", "the model's context window", _positive),
+    "--workspace": _value("PATH", "with --all: only the sessions of this directory"),
+    "--zcode-check": _switch(f"also have your own ZCode resume a scratch copy of it. {EXPERIMENTAL}"),
+}
+EVERYWHERE = {
+    "--db": _value("PATH", "ZCode's session database, or its .zcode folder"),
+    "--root": _value("PATH", "DSH's home, or its sessions folder"),
+    "--asar": _value("PATH", "the DSH desktop's app.asar, for --harness-check"),
+    "--json": _switch("print the result as JSON"),
+    "--debug": _switch("after an error, also print its traceback"),
+}

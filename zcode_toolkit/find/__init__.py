@@ -1,0 +1,1 @@
+"""Finding a conversation by its text, and writing it out for a person to read."""

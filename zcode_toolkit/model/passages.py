@@ -1,0 +1,72 @@
+"""A conversation as pieces of text, each with its pointer, for whatever looks things up in it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple
+
+from zcode_toolkit.base.jsonio import dumps
+from zcode_toolkit.model.conversation import NOTE, Call, Content, Entry, Media, Message, Reasoning, Step, content_text
+from zcode_toolkit.model.marks import LOCAL
+
+Sieve = Callable[[bytes], bool]  # False if these stored bytes cannot hold what is looked for.
+
+
+class Passage(NamedTuple):
+    ref: int
+    kind: str
+    text: str
+
+
+def _whole(call: Call) -> Content:
+    """A result as it was before the client pruned it, or set its full text aside in a file."""
+    if call.unpruned and isinstance(spilled := call.unpruned[0], Media) and spilled.mime == "text/plain":
+        data = spilled.read()
+        return call.result if data is None else [data.decode(errors="replace")]
+    return call.unpruned or call.result
+
+
+def passages(entries: Iterable[Entry]) -> Iterator[Passage]:
+    for entry in entries:
+        if isinstance(entry, Message):
+            yield Passage(entry.ref, entry.kind, content_text(entry.content))
+        elif isinstance(entry, Step):
+            yield from _step_passages(entry)
+
+
+def _step_passages(step: Step) -> Iterator[Passage]:
+    for block in step.blocks:
+        if isinstance(block, Call):
+            outcome = "error" if block.failed else "result"
+            yield Passage(step.ref, f"call to {block.name}", block.raw or dumps(block.arguments))
+            yield Passage(block.ref, f"{outcome} of {block.name}", content_text(_whole(block)))
+        elif isinstance(block, Reasoning):
+            yield Passage(step.ref, "reasoning", block.text)
+        else:
+            yield Passage(step.ref, "reply", block)
+
+
+def spoken(entries: Iterable[Entry]) -> Iterator[Passage]:
+    """Only what the user, the model and the tools said: no reasoning, and none of the names of a call's arguments."""
+    for entry in entries:
+        if isinstance(entry, Message) and not (entry.mark and LOCAL in entry.mark.flags and entry.kind != NOTE):
+            yield Passage(entry.ref, entry.kind, texts_of(entry.content))
+        for block in entry.blocks if isinstance(entry, Step) else ():
+            if isinstance(block, str):
+                yield Passage(entry.ref, "reply", block)
+            elif isinstance(block, Call):
+                yield Passage(entry.ref, "call", block.raw or "\n".join([block.name, *_values(block.arguments)]))
+                if block.answered:
+                    yield Passage(block.ref, "result", texts_of(block.result))
+
+
+def texts_of(content: Content) -> str:
+    return "\n".join(item for item in content if isinstance(item, str))
+
+
+def _values(value: Any) -> Iterator[str]:
+    if type(value) is dict or type(value) is list:
+        for member in value.values() if type(value) is dict else value:
+            yield from _values(member)
+    elif type(value) is str:
+        yield value

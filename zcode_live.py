@@ -28,6 +28,10 @@ class Surface:
             yield seq
             seq = self._next[seq]
 
+    @property
+    def last(self) -> int:
+        return self._previous[_EDGE]
+
     def append(self, seq: int) -> None:
         self._link(self._previous[_EDGE], seq, _EDGE)
 

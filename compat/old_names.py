@@ -52,7 +52,7 @@ OLD_MODULES = {
     "dsh_watch": ["repair.watch"],
     "handoff_brief": ["handoff.brief"],
     "handoff_constraints": ["handoff.constraints"],
-    "handoff_facts": ["handoff.facts"],
+    "handoff_facts": ["handoff.facts", "handoff.claims", "handoff.actions"],
     "host_files": ["base.files"],
     "host_processes": ["base.processes"],
     "move_preview": ["move.preview"],

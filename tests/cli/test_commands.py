@@ -58,7 +58,7 @@ def test_every_command_flag_and_code_has_help_and_docs():
         "dsh2zcode convert --all --since 3/4/26",
         "dsh2zcode rollback",
         "recall a",
-        "handoff a --check",
+        "handoff a --window 9",
     ],
 )
 def test_wrong_usage_exits_with_2(words):

@@ -81,8 +81,9 @@ COMMANDS = {
         "setup:setup", "switch from inside a client, and quit neither", "--commit", None, "--remove --commit",
     ),
     "handoff": Command(
-        "handoff:handoff", "start a fresh session from a briefing on a long one", "cart --commit", ("SESSION", _EITHER),
-        "--to --commit --check --window", f"--budget --cwd --out-id --out-dir --ignite {_SAFETY}",
+        "handoff:handoff", "start a fresh session from a briefing on a long one", "cart --commit",
+        ("SESSION?", _OR_LAST), "--to --commit --note --title --from-file --check",
+        f"--window --no-git --budget --cwd --out-id --out-dir --ignite {_SAFETY}",
         budget={"metavar": "CHARS", "help": "the briefing's greatest length (default: 14000)"},
     ),
     "recall": Command(

@@ -47,9 +47,11 @@ def _switch(stores: Stores, session: Session, to: str) -> str:
 
 def _handoff(stores: Stores, session: Session) -> str:
     from zcode_toolkit.handoff.brief import DEFAULT_BUDGET  # Slow to import, and not needed before a prompt.
-    from zcode_toolkit.handoff.fresh import successor
+    from zcode_toolkit.handoff.fresh import roomy_briefing, successor
+    from zcode_toolkit.handoff.git import git_status
 
-    fresh = successor(stores.read(session, children=False), DEFAULT_BUDGET, stores.stamp)
+    source = stores.read(session, children=False)
+    fresh = successor(source, roomy_briefing(source, DEFAULT_BUDGET, git_status(source.cwd)), stores.stamp)
     outcome = write(stores, session.client, fresh, Request(commit=True, action=HANDOFF, to_top=True))
     started = f'Started "{outcome.title}" from a briefing on this session.'
     return "\n".join(map(printable, [f"Next: {outcome.next_step}", started]))

@@ -23,6 +23,14 @@ def _positive(text: str) -> int:
     return int(text)
 
 
+def _range(text: str) -> tuple[int, int]:
+    first, dash, last = text.replace("..", "-").replace(":", "-").partition("-")
+    ends = _count(first), _count(last if dash else first)
+    if ends[0] > ends[1]:
+        raise argparse.ArgumentTypeError(f"{text!r} ends before it starts")
+    return ends
+
+
 def filled(text: str) -> str:
     if not text.strip():
         raise argparse.ArgumentTypeError("it must not be empty")
@@ -63,7 +71,7 @@ OPTIONS = {
     "--apply": {"action": "store_true", "dest": "commit", "help": "the same as --commit"},
     "--backup-to": _value("DIR", "a folder outside the store, for the copy", required=True),
     "--budget": _value("TOKENS", "a budget for the live context, in place of --fidelity", _positive),
-    "--check": _switch("only say how full the context is; needs --window"),
+    "--check": _switch("only say how full the context is"),
     "--commit": _switch("write it; without this you get a preview"),
     "--compression": {
         "choices": ["zstd", "none"],
@@ -84,6 +92,9 @@ OPTIONS = {
         "dest": "side",
         "help": "make a fresh twin of this side, and leave the other behind",
     },
+    "--from-file": _value(
+        "FILE", "start the new session from this briefing, which you have edited; - is standard input"
+    ),
     "--full": _switch("also each call's arguments and result, reasoning, and subagents"),
     "--harness-check": _switch(
         "also replay it through DSH's own reader, and print what the model would see (needs Node 20)"
@@ -105,8 +116,10 @@ OPTIONS = {
     "--model": _value("M", "default: into DSH, the model of each message; into ZCode, the one you used last"),
     "--new-session": _switch("make a new session (the default)"),
     "--no-backup": _switch("take no snapshot of ZCode's database first"),
+    "--no-git": _switch("leave the branch and `git status` out"),
     "--no-history": _switch("keep the prompts out of ZCode's input history"),
     "--no-mask": _switch("in md and html, do not mask what looks like a key or a token"),
+    "--note": _value("TEXT", "put these words of yours at the top of the briefing"),
     "--out-dir": _value("DIR", "leave preview.txt here, and for DSH the log; needs no --commit"),
     "--out-id": _value("ID", "the new session's id"),
     "--output": _value("FILE", "save it there; a name that ends in .md or .html sets the format"),
@@ -118,14 +131,16 @@ OPTIONS = {
     "--remove": _switch("take it out again"),
     "--salvage": _switch("keep all that can be read of a session whose damage cannot be mended"),
     "--search": _value("TEXT", "list the places that hold this text, in any case"),
-    "--seq": _value("N", "print the message or tool result at this pointer", _count),
+    "--seq": _value("N|N-M", "print the message or tool result at this pointer, or all in this range", _range),
     "--session": _value("ID", "add to this existing ZCode session", dest="into"),
     "--since": _value("DATE", "with --all: only sessions updated since then, such as 2026-03-31", _date),
     "--stand-in": _switch("also give an unanswered call a result that is marked as a stand-in"),
     "--title": _value("T", "the new session's title"),
     "--to": {"choices": ["dsh", "zcode"], "help": "the client of the new session (default: the same one)"},
     "--verbose": _switch("also print the whole report"),
-    "--window": _value("TOKENS", "the model's context window", _positive),
+    "--window": _value(
+        "TOKENS", "for --check: the model's context window (default: the session's, else 200000)", _positive
+    ),
     "--workspace": _value("PATH", "with --all: only the sessions of this directory"),
     "--zcode-check": _switch(f"also have your own ZCode resume a scratch copy of it. {EXPERIMENTAL}"),
 }

@@ -36,6 +36,16 @@ def show_page(args: Namespace, data: Any, text: str) -> None:
     print(json.dumps(data, indent=2) if args.json else printable(text, lines=True))
 
 
+def show_file(text: str) -> None:
+    """What is redirected into a file is UTF-8, whatever the pipe's own encoding."""
+    ticker.stop()
+    if sys.stdout.isatty() or not hasattr(sys.stdout, "buffer"):
+        sys.stdout.write(text)
+    else:
+        sys.stdout.buffer.write(text.encode())
+    sys.stdout.flush()
+
+
 def remark(text: str) -> None:
     ticker.stop()
     print(printable(text, lines=True), file=sys.stderr)

@@ -93,8 +93,8 @@ def show(args: Namespace) -> int:
         _save(args, long_path(args.output), without_colour(text))
     elif is_document and sys.stdout.isatty():  # With its images, it is not for a screen.
         _save(args, long_path(f"{file_leaf(found.title)[:60]}.{form}"), text)
-    elif is_document and hasattr(sys.stdout, "buffer"):  # A file in UTF-8, whatever the pipe's own encoding.
-        sys.stdout.buffer.write(text.encode())
+    elif is_document:
+        output.show_file(text)
     elif not through_pager(text):
         sys.stdout.write(text)
     return 0

@@ -47,6 +47,7 @@ class Bookkeeping:
             "todo/write": self._todos,
             "goal/change": self._goal,
             "working-directory/change": self._directory,
+            "request/context": self._context,
         }
 
     def _state_set(self, name: str, event: Json) -> None:
@@ -84,6 +85,9 @@ class Bookkeeping:
 
     def _directory(self, event: Json, data: Json) -> None:
         self.cwd = "" if string(data["cwd"]) == self._conversation.cwd else data["cwd"]
+
+    def _context(self, event: Json, data: Json) -> None:
+        self._conversation.window = whole(data.get("contextWindow"))
 
     def finish(self, end: int) -> list[Any]:
         """Once the entries are settled. Returns the messages that DSH would run first on resume."""

@@ -44,6 +44,7 @@ from zcode_toolkit.model.conversation import (
     StoredState,
     Usage,
     calls,
+    content_text,
     settle,
     steps,
 )
@@ -65,6 +66,7 @@ _RUNTIME_KINDS = {
     "user-approval",
     "repeat-tool-reminder",
 }
+_LONGEST_MARKER = 300  # Characters.
 
 
 @dataclass
@@ -278,6 +280,10 @@ class Reader:
         self._add(entry, data)
         if replaced or kind in ("compact-checkpoint", "compact"):
             entry.kind = SUMMARY
+            if _is_a_rewind(entry, kind) and self.surface.last == entry.ref:
+                self.conversation.undone.update(
+                    self._entries[seq].key for seq in [*replaced, entry.ref] if seq in self._entries
+                )
             self.facts.compactions.append({"seq": entry.ref, "shadowed": replaced})
             return
         is_reminder = entry.mark and REMINDER_FLAG in entry.mark.flags
@@ -414,6 +420,11 @@ def _is_beyond_doubt(event: Any, version: int) -> bool:
         plain = all(block["type"] in ("text", "reasoning", "tool-call") for block in message_of(event)["content"])
         return plain and version == VERSION and event["type"] in ROLES and event["surfaceOp"] == "append"
     return False
+
+
+def _is_a_rewind(replacement: Message, kind: str) -> bool:
+    """Of a message that replaces the end of the conversation. A plugin's rewind leaves a marker, and no summary."""
+    return "compact" not in kind and not replacement.mark and len(content_text(replacement.content)) < _LONGEST_MARKER
 
 
 def _content_of(owner: Call | Entry | None) -> Content:

@@ -3,62 +3,39 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 from zcode_toolkit.base.errors import ToolError
+from zcode_toolkit.base.secrets import masked
 from zcode_toolkit.base.text import counted, shell_line
-from zcode_toolkit.handoff.facts import (
-    ASK_FIRST,
-    CONSTRAINTS,
-    ERRORS,
-    FILES,
-    LATEST,
-    ORIGINAL,
-    SAME,
-    TITLE,
-    Claim,
-    Facts,
-    gather,
-)
+from zcode_toolkit.handoff import claims as headings
+from zcode_toolkit.handoff.claims import ASK_FIRST, LATER, SAME, TITLE, Claim
+from zcode_toolkit.handoff.facts import Facts, gather
+from zcode_toolkit.handoff.words import runs
 from zcode_toolkit.model.conversation import (
     CLIENT_NAMES,
-    PROMPT,
     SUMMARY,
     Conversation,
     Entry,
-    Step,
     entry_text,
-    is_kind,
     messages,
     one_line,
     pointer,
 )
 
-
-class _Level(NamedTuple):
-    """How much detail a page has."""
-
-    items: int  # In a list.
-    characters: int  # Of a request.
-
-
 DEFAULT_BUDGET = 14_000
-_LEVELS = (_Level(40, 2000), _Level(20, 1000), _Level(10, 500), _Level(5, 250), _Level(2, 120), _Level(0, 60))
-_ROOMY_LEVELS = 4  # The first ones, which still say enough to be worth leaving room for the conversation itself.
-_CLOSING_ROOM = 260  # For the last two headings and the line on what was left out.
-_EXCHANGES = 8
-_EXCHANGE = 1200  # Characters of one.
-_SHORT = 400  # Characters of the longest earlier prompt that is quoted.
-_SUMMARY = "## Last compaction summary"
-_EARLIER = "## Earlier prompts (they may hold more constraints)"
+_LEFT_OUT = "Left out: tool output, reasoning, pasted material, and what is counted above. `recall` has it all."
+_COUNT_ROOM = len("- and 99999 more\n")
+_NO_POINTER = -1
 
 
 class TooSmall(ToolError):
     def __init__(self, facts: Facts, budget: int, needed: int) -> None:
+        rules = sum(claim.binding and not claim.follows for claim in facts.constraints)
         super().__init__(
             f"The briefing needs {needed:,} characters for its frame, the commands to ask about and "
-            f"{counted(len(facts.constraints), 'standing constraint')}, "
+            f"{counted(rules, 'standing constraint')}, "
             f"and the budget is {budget:,}. A constraint is never cut, so nothing was written. "
             f"Pass --budget {needed + 2000}."
         )
@@ -71,151 +48,166 @@ def recall_command(conversation: Conversation) -> str:
     return shell_line([sys.executable, "-X", "utf8", str(script), "recall", *conversation.address])
 
 
-class _Page:
-    def __init__(self, conversation: Conversation, facts: Facts, whole: bool, level: _Level) -> None:
-        self._conversation = conversation
-        self.omitted = 0  # List items.
-        self.cut = 0  # Texts.
-        command = recall_command(conversation)
-        scope = "This continues" if whole else "The messages after this one override it. It covers only the start of"
-        self.lines = [
-            TITLE,
-            f'{scope} the {CLIENT_NAMES[conversation.client]} session "{one_line(conversation.title, 80)}". '
-            "Check a claim before you rely on it: the number in its pointer is N below.",
-            f"    {command} --seq N",
-            f"    {command} --search TEXT",
-        ]
-        for heading, request in ((ORIGINAL, facts.original), (LATEST, facts.latest)):
-            if request is None:
-                text = "none"
-            elif heading == LATEST and request == facts.original:
-                text = self.quote(request.ref, SAME, level.characters)
-            else:
-                text = self.quote(request.ref, request.text, level.characters)
-            self.lines += ["", heading, text]
-        self.lines += ["", CONSTRAINTS, *self._list(facts.constraints, len(facts.constraints))]
-        self.lines += ["", "## Task board"]
-        for column, claims in facts.board.items():
-            self.lines += [f"### {column}", *self._list(claims, level.items)]
-        self.lines += ["", FILES, *self._list(facts.files, 2 * level.items)]
-        self.lines += ["", ERRORS, *self._list(facts.errors, level.items)]
+class _Section:
+    """Its lines stand in the order of its claims. They are admitted by rank, and those of equal rank in that order."""
 
-    def quote(self, ref: int, text: str, room: int) -> str:
-        """Later lines are quoted, so that none can pass for a heading of the briefing."""
-        body = text.strip().replace("\n", "\n> ")
-        if len(body) > room:
-            self.cut += 1
-            body = body[:room].rstrip() + " [… cut]"
-        return f"{pointer(self._conversation, ref)} {body}"
-
-    def _list(self, claims: list[Claim], most: int) -> list[str]:
-        """The first `most` claims, and every risky one."""
-        if not claims:
-            return ["none"]
-        lines = []
-        for index, claim in enumerate(claims):
-            if index < most or claim.risky:
-                line = f"- {pointer(self._conversation, claim.ref)} {claim.text}"
-                if claim.risky:
-                    line += f" ({ASK_FIRST})"
-                lines.append(line.replace("\n", "\n> "))
-        if omitted := len(claims) - len(lines):
-            self.omitted += omitted
-            lines.append(f"- and {omitted} more")
-        return lines
+    def __init__(
+        self, conversation: Conversation, heading: str, claims: Sequence[Claim], optional: bool = False
+    ) -> None:
+        self.heading = heading
+        self.is_shown = bool(claims) or not optional
+        self._lines = [_line(conversation, claim) for claim in claims]
+        self._kept = {at for at, claim in enumerate(claims) if claim.binding or claim.risky}
+        self._waiting = sorted(set(range(len(claims))) - self._kept, key=lambda at: (-claims[at].rank, at))
+        self._ranks = [claim.rank for claim in claims]
 
     @property
     def size(self) -> int:
-        return sum(map(len, self.lines)) + len(self.lines) + _CLOSING_ROOM
+        kept = sum(len(self._lines[at]) + 1 for at in self._kept)
+        return len(self.heading) + 2 + _COUNT_ROOM + kept if self.is_shown else 0
+
+    def admit(self, room: float, least_rank: float = 0) -> int:
+        """Returns how much of the room that took."""
+        used = 0
+        for at in self._waiting:
+            cost = len(self._lines[at]) + 1
+            if at not in self._kept and used + cost <= room and self._ranks[at] >= least_rank:
+                self._kept.add(at)
+                used += cost
+        return used
+
+    def lines(self) -> list[str]:
+        if not self.is_shown:
+            return []
+        left_out = len(self._lines) - len(self._kept)
+        body = [self._lines[at] for at in sorted(self._kept)] + ([f"- and {left_out} more"] if left_out else [])
+        gap = [] if self.heading.startswith("###") else [""]
+        return [*gap, self.heading, *(body or ["none"])]
 
 
-def _fullest_page(conversation: Conversation, facts: Facts, whole: bool, budget: int) -> _Page:
-    """One that leaves a quarter of the budget for the conversation itself, or else any that fits."""
-    pages = [_Page(conversation, facts, whole, level) for level in _LEVELS]
-    for page in pages[:_ROOMY_LEVELS]:
-        if page.size <= budget * 0.75:
-            return page
-    for page in pages:
-        if page.size <= budget:
-            return page
-    raise TooSmall(facts, budget, pages[-1].size)
+def _line(conversation: Conversation, claim: Claim) -> str:
+    """Later lines are quoted, so that none can pass for a heading of the briefing."""
+    where = "" if claim.ref == _NO_POINTER else f"{pointer(conversation, claim.ref)} "
+    lead = f"  - {LATER} " if claim.follows else "- "
+    mark = f" ({ASK_FIRST})" if claim.risky else ""
+    return f"{lead}{where}{claim.text}{mark}".replace("\n", "\n> ")
 
 
-def _is_spoken(entry: Entry) -> bool:
-    """A prompt or a reply with words in it, and not an earlier briefing."""
-    if not (is_kind(entry, PROMPT) or isinstance(entry, Step)):
-        return False
-    text = entry_text(entry)
-    return bool(text.strip()) and not text.startswith(TITLE)
+def _frame(conversation: Conversation, whole: bool) -> list[str]:
+    command = recall_command(conversation)
+    scope = "This continues" if whole else "The messages after this one override it. It covers only the start of"
+    return [
+        TITLE,
+        f'{scope} the {CLIENT_NAMES[conversation.client]} session "{one_line(masked(conversation.title), 80)}". '
+        "Check a claim before you rely on it: the number in its pointer is N below.",
+        f"    {command} --seq N",
+        f"    {command} --search TEXT",
+    ]
 
 
-def _last_exchanges(page: _Page, spoken: list[Entry], room: int) -> list[str]:
-    """The newest that fit, oldest first."""
-    lines: list[str] = []
-    for entry in reversed(spoken[-_EXCHANGES:]):
-        if room < 140:
-            break
-        speaker = "Assistant" if isinstance(entry, Step) else "User"
-        line = page.quote(entry.ref, f"{speaker}: {entry_text(entry)}", min(_EXCHANGE, room - 40))
-        lines.insert(0, line)
-        room -= len(line) + 1
-    return lines
+def _request(claim: Claim | None, room: int) -> list[Claim]:
+    if claim is None:
+        return []
+    text = claim.text if len(claim.text) <= room else claim.text[:room].rstrip() + " [… cut]"
+    return [Claim(claim.ref, text, binding=True)]
 
 
-def _earlier_prompts(conversation: Conversation, entries: list[Entry], room: int) -> list[str]:
-    """Constraints are found by wording, which misses some. Whatever room is left goes to the user's own words."""
-    lines = []
-    for prompt in messages(entries, PROMPT):
-        text = entry_text(prompt)
-        if len(text) > _SHORT:
-            continue
-        line = f"- {pointer(conversation, prompt.ref)} {' '.join(text.split())}"
-        if len(line) < room:
-            lines.append(line)
-            room -= len(line) + 1
-    return lines
+def _summary(conversation: Conversation, entries: list[Entry]) -> list[Claim]:
+    summaries = [entry for entry in messages(entries, SUMMARY) if entry.key not in conversation.undone]
+    last = max(summaries, key=lambda entry: entry.ref, default=None)
+    return [Claim(last.ref, run) for run in runs(masked(entry_text(last)))] if last else []
 
 
-def _left_out(page: _Page, unseen: int, has_summary: bool) -> str:
-    gone = ["all tool output and reasoning"]
-    if unseen:
-        gone.append(counted(unseen, "earlier message"))
-    if page.omitted:
-        gone.append(counted(page.omitted, "list item"))
-    if page.cut:
-        gone.append(f"the end of {counted(page.cut, 'text')} marked as cut")
-    if has_summary and _SUMMARY not in page.lines:
-        gone.append("the last compaction summary")
-    return f"Left out: {'; '.join(gone)}. `recall` has it all."
+def _sections(
+    conversation: Conversation, facts: Facts, entries: list[Entry], request_room: int, note: str, git: Sequence[str]
+) -> dict[str, _Section]:
+    original = _request(facts.original, request_room)
+    latest = _request(facts.latest, request_room)
+    if facts.latest and facts.latest == facts.original:
+        latest = [Claim(facts.latest.ref, SAME, binding=True)]
+    shown = {claim.ref: " ".join(claim.text.split()) for claim in [*latest, *original]}
+    words = [
+        one for one in facts.constraints if one.binding or " ".join(one.text.split()) not in shown.get(one.ref, "")
+    ]
+    named = {claim.text for claim in facts.files}
+    changes = [Claim(_NO_POINTER, line) for line in git if line[3:] not in named]
+    always = {
+        headings.ORIGINAL: original,
+        headings.LATEST: latest,
+        headings.STOPPED: facts.stopped,
+        headings.CONSTRAINTS: words,
+        **{f"### {column}": claims for column, claims in facts.board.items()},
+        headings.FILES: facts.files,
+        headings.ERRORS: facts.errors,
+        headings.CONCLUSIONS: facts.conclusions,
+    }
+    notes = [Claim(_NO_POINTER, note, binding=True)] if note else []
+    found = {headings.NOTE: _Section(conversation, headings.NOTE, notes, optional=True)}
+    found.update((heading, _Section(conversation, heading, claims)) for heading, claims in always.items())
+    for heading, claims in ((headings.GIT, changes), (headings.SUMMARY, _summary(conversation, entries))):
+        found[heading] = _Section(conversation, heading, claims, optional=True)
+    return found
 
 
-def briefing(conversation: Conversation, budget: int, entries: list[Entry] | None = None) -> str:
+# In this order, each section may take this share of the budget, for its claims of at least this rank.
+_HELPINGS = (
+    (headings.ERRORS, 0.1, 0),
+    ("### In progress", 0.04, 0),
+    ("### To do", 0.06, 0),
+    ("### Blocked", 0.02, 0),
+    (headings.STOPPED, 0.07, 0),
+    (headings.GIT, 0.03, 0),
+    (headings.FILES, 0.05, 0),
+    (headings.CONCLUSIONS, 0.12, 0.9),
+    (headings.CONSTRAINTS, 1, 0.55),
+    ("### Done", 0.02, 0),
+    (headings.CONCLUSIONS, 0.2, 0.7),
+    (headings.CONSTRAINTS, 0.15, 0),
+    (headings.SUMMARY, 0.08, 0),
+    (headings.CONCLUSIONS, 1, 0.4),
+    (headings.CONSTRAINTS, 1, 0),
+    *(
+        (heading, 1, 0)
+        for heading in (headings.ERRORS, "### In progress", "### To do", "### Blocked", headings.STOPPED)
+    ),
+    (headings.FILES, 1, 0),
+    (headings.SUMMARY, 1, 0),
+    (headings.GIT, 0.05, 0),
+    ("### Done", 0.05, 0),
+    (headings.CONCLUSIONS, 0.1, 0.2),
+)
+
+
+def briefing(
+    conversation: Conversation, budget: int, entries: list[Entry] | None = None, note: str = "", git: Sequence[str] = ()
+) -> str:
     """Of the whole conversation, or of its first `entries`. The same input gives the same text."""
     whole = entries is None
     if entries is None:
         entries = conversation.entries
     facts = gather(conversation, entries, whole and conversation.turn_open)
     if whole:
-        facts.board["To do"] += [Claim(ref, f"Queued, never sent: {words}") for ref, words in conversation.queued]
-    page = _fullest_page(conversation, facts, whole, budget)
-
-    summary = max(messages(entries, SUMMARY), key=lambda entry: entry.ref, default=None)
-    summary_room = (budget - page.size) * 3 // 5 - 40
-    if summary and summary_room > 100:
-        page.lines += ["", _SUMMARY, page.quote(summary.ref, entry_text(summary), summary_room)]
-
-    spoken = [entry for entry in facts.closed if _is_spoken(entry)]
-    room = budget - page.size
-    recent = _last_exchanges(page, spoken, room)
-    room -= sum(len(line) + 1 for line in recent)
-    between = spoken[1 : len(spoken) - len(recent)]  # The first is the original request, which is on the page.
-    earlier = _earlier_prompts(conversation, between, room - len(_EARLIER))
-    if earlier:
-        page.lines += ["", _EARLIER, *earlier]
-    page.lines += ["", "## Last exchanges", *(recent or ["none"])]
-
-    unseen = len(spoken) - len(recent) - len(earlier)
-    return "\n".join([*page.lines, "", _left_out(page, unseen, summary is not None)])
+        facts.board["To do"] += [Claim(ref, f"Queued, never sent: {masked(text)}") for ref, text in conversation.queued]
+    else:
+        facts.stopped = [claim for claim in facts.stopped if not claim.binding]
+    frame = _frame(conversation, whole)
+    for request_room in (max(60, budget // 12), 60):
+        sections = _sections(conversation, facts, entries, request_room, note, git)
+        needed = len("\n".join([*frame, "", headings.BOARD, "", _LEFT_OUT])) + sum(
+            one.size for one in sections.values()
+        )
+        if needed <= budget:
+            break
+    else:
+        raise TooSmall(facts, budget, needed)
+    room = budget - needed
+    for heading, share, least_rank in _HELPINGS:
+        room -= sections[heading].admit(min(room, share * budget), least_rank)
+    lines = frame
+    for section in sections.values():
+        lines += ["", headings.BOARD] if section.heading == "### Done" else []
+        lines += section.lines()
+    return "\n".join([*lines, "", _LEFT_OUT])
 
 
 def fold_summary(conversation: Conversation, entries: list[Entry], token_budget: int) -> str:

@@ -1,4 +1,7 @@
-"""Finding the user's standing constraints in their prompts, by wording, in English and Chinese."""
+"""Finding the user's standing constraints in their prompts, by wording, in English and Chinese.
+
+This only ranks the user's words where they do not all fit. It misses implied rules, and more patterns won't help.
+"""
 
 from __future__ import annotations
 
@@ -6,10 +9,10 @@ import re
 from collections.abc import Iterator
 
 _LONGEST = 600  # A longer run with no full stop is pasted data; only its clauses can count.
-_SENTENCE_END = re.compile(r"(?<=[.!?])(?<!e\.g\.)(?<!i\.e\.)(?<!etc\.)(?<!vs\.)\s+|(?<=[。！？])(?![。！？”’」）)])")
+SENTENCE_END = re.compile(r"(?<=[.!?])(?<!e\.g\.)(?<!i\.e\.)(?<!etc\.)(?<!vs\.)\s+|(?<=[。！？])(?![。！？”’」）)])")
 _CLAUSE = re.compile(r"[\n,;:，；：(（]|\s[-–—]+\s|—|\b(?:and|but|so|then)\b|但是?|不过|而且|并且|另外|还有", re.I)
-_BULLET = re.compile(r"\s*(?:[-*•·]\s+|\d{1,2}(?:[.)]\s+|[、）]))")
-_PASTED = re.compile(
+BULLET = re.compile(r"\s*(?:[-*•·]\s+|\d{1,2}(?:[.)]\s+|[、）]))")
+PASTED = re.compile(
     r"\s*(?:>|\$ |//|/\*|#(?!#* *[A-Z\u4e00-\u9fff])|Traceback|File \"|at \S+ ?\(|E {3}|\[?\d{4}-\d\d-\d\d|npm ERR"
     r"|\[?(?:ERROR|WARN|WARNING|INFO|DEBUG|FATAL|FAILED)\b|[\w.]*(?:Error|Exception|error|fatal|warning)(?:\[\w+\])?:)"
 )
@@ -102,12 +105,12 @@ def _passages(prompt: str) -> Iterator[list[str]]:
         fence = line.lstrip().startswith(("```", "~~~"))
         if fence and line.count("```") != 2:  # ```ls``` opens and closes on one line.
             fenced = not fenced
-        prose = bool(line) and not (fence or fenced or _PASTED.match(line))
+        prose = bool(line) and not (fence or fenced or PASTED.match(line))
         led = bool(group) and group[0].endswith((":", "："))
         only_lead_in = led and len(group) == 1
         if only_lead_in and not line:  # A blank line may stand between "Rules:" and its list.
             continue
-        if _BULLET.match(line):
+        if BULLET.match(line):
             belongs = led
         else:
             in_mid_sentence = bool(group) and group[-1][-1] not in ".!?。！？"
@@ -125,9 +128,9 @@ def _passages(prompt: str) -> Iterator[list[str]]:
 
 
 def _rules_in(text: str) -> Iterator[str]:
-    if bullet := _BULLET.match(text):
+    if bullet := BULLET.match(text):
         text = text[bullet.end() :]
-    for sentence in map(str.strip, _SENTENCE_END.split(text)):
+    for sentence in map(str.strip, SENTENCE_END.split(text)):
         pieces = [sentence] if len(sentence) <= _LONGEST else map(str.strip, re.split("[,;，；\n]", sentence))
         for piece in pieces:  # A line break may be a wrap, or the end of a sentence.
             if len(piece) <= _LONGEST and any(map(_states_a_rule, {piece, *piece.split("\n")})):
@@ -140,7 +143,7 @@ def constraints(prompt: str) -> Iterator[str]:
         if not (rest and first.endswith((":", "："))):
             yield from _rules_in("\n".join([first, *rest]))
             continue
-        *before, lead = _SENTENCE_END.split(first)
+        *before, lead = SENTENCE_END.split(first)
         yield from _rules_in(" ".join(before))
         if len(lead) <= _LONGEST and (_HEADING.match(lead) or _states_a_rule(lead)):
             yield "\n".join([lead.strip(), *rest])  # Without "Forbidden:" above it, an item says the opposite.

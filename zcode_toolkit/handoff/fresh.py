@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from zcode_toolkit.base.errors import ToolError
+from zcode_toolkit.base.secrets import masked
 from zcode_toolkit.handoff.brief import TooSmall, briefing
 from zcode_toolkit.model.budget import text_tokens, tokens
 from zcode_toolkit.model.conversation import SUMMARY, Conversation, Message, messages, steps
@@ -12,6 +14,8 @@ from zcode_toolkit.model.marks import digest
 
 FULL_ENOUGH = 0.7
 _OVERHEAD = 10_000  # Tokens of system prompt and tool schemas, roughly, in either client.
+USUAL_WINDOW = 200_000  # Tokens, where the session does not record its model's.
+_BEYOND_CONSTRAINTS = 4_000  # Characters.
 _SUFFIX = " (continued)"
 
 
@@ -36,19 +40,23 @@ def fullness(source: Conversation, window: int, budget: int) -> Fullness:
     last = next((step for step in reversed(steps(source.live)) if step.usage), None)
     if last and last.usage and all(summary.ref < last.ref for summary in messages(source.entries, SUMMARY)):
         used = max(used, sum(last.usage))  # What the provider counted, unless a compaction came after.
+    return Fullness(used, window, text_tokens(roomy_briefing(source, budget)) + _OVERHEAD)
+
+
+def roomy_briefing(source: Conversation, budget: int, git: Sequence[str] = ()) -> str:
+    """Past the budget, if the constraints alone need more."""
     try:
-        text = briefing(source, budget)
+        return briefing(source, budget, git=git)
     except TooSmall as error:
-        text = briefing(source, error.needed)
-    return Fullness(used, window, text_tokens(text) + _OVERHEAD)
+        return briefing(source, error.needed + _BEYOND_CONSTRAINTS, git=git)
 
 
-def successor(source: Conversation, budget: int, time: int) -> Conversation:
-    """A conversation whose one message is the briefing on `source`."""
+def successor(source: Conversation, text: str, time: int, title: str | None = None) -> Conversation:
+    """A conversation whose one message is `text`, the briefing on `source`."""
     if not source.entries:
         raise ToolError(f"{source.id} holds no conversation yet, so there is nothing to hand over.")
-    text = briefing(source, budget)
-    fresh = Conversation(source.client, source.id, source.title.removesuffix(_SUFFIX) + _SUFFIX, source.cwd, time)
+    title = title or masked(source.title).removesuffix(_SUFFIX) + _SUFFIX
+    fresh = Conversation(source.client, source.id, title, source.cwd, time)
     fresh.entries = [Message(digest(text), time, 0, content=[text], opens_turn=True)]
-    fresh.warnings = source.warnings
+    fresh.warnings = list(map(masked, source.warnings))
     return fresh

@@ -40,6 +40,16 @@ def whole_text(session: Session, conversation: Conversation, ref: int) -> str:
     return f"{pointer(conversation, ref)} not part of the conversation that is carried:\n{found}"
 
 
+def text_at(session: Session, conversation: Conversation, first: int, last: int) -> str:
+    """At one pointer, or all of the conversation from one to another."""
+    if first == last:
+        return whole_text(session, conversation, first)
+    found = sorted((one for one in passages(conversation.entries) if first <= one.ref <= last), key=lambda one: one.ref)
+    if not found:
+        raise ToolError(f"{conversation.id} has no message from {first} to {last}. Try --search.")
+    return "\n\n".join(f"{pointer(conversation, passage.ref)} {passage.kind}:\n{passage.text}" for passage in found)
+
+
 def readable_until(conversation: Conversation) -> int | None:
     """Where the first damage is that reading had to pass over, if there is any."""
     return next((ref for ref, code in conversation.changes if code == "salvage-lost"), None)

@@ -180,6 +180,8 @@ class Conversation:
     state_times: dict[str, int] = field(default_factory=dict)  # When they and a renamed "title" were.
     stored: StoredState = _NOT_STORED
     title_time: int = 0  # When it got its title. Of two twins' titles, the later holds.
+    undone: set[str] = field(default_factory=set)  # Keys of what a plugin rewound. To a move, that is a compaction.
+    window: int = 0  # Of its model's context, in tokens, if it says.
     earlier: Earlier | None = None  # None if it was read from its start.
 
     @property

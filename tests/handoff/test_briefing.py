@@ -1,0 +1,184 @@
+"""What a briefing keeps and leaves out, and how the user corrects it."""
+
+import re
+import runpy
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from zcode_toolkit.model.conversation import entry_text
+from zcode_toolkit.samples.zcode import tool
+
+TESTS = Path(__file__).parents[1]
+TASK = "Add coupon codes to the checkout page."
+
+
+def brief(world, *turns, flags=()):
+    """A turn is a prompt, then replies: text, or (command, output)."""
+    with world.session("sess_long", "Long") as session:
+        for prompt, *replies in turns:
+            session.prompt(prompt)
+            for reply in replies:
+                session.reply(reply if isinstance(reply, str) else tool("Bash", {"command": reply[0]}, reply[1]))
+    return world.ok("handoff", "sess_long", *flags)["briefing"]
+
+
+def under(heading, text):
+    return re.search(rf"(?ms)^#+ {heading}[^\n]*\n(.*?)(?=^#|^Left out)", text)[1].strip()
+
+
+def test_the_labelled_sessions_keep_their_facts():
+    measure = runpy.run_path(str(TESTS.parent / "tools" / "briefing_recall.py"))["measure"]
+    labelled, missing = measure(sorted((TESTS / "data" / "handoff").glob("tune-*.txt")))
+    assert len(missing) <= 0.03 * sum(labelled.values()) and sum(labelled.values()) > 100
+
+
+def test_implied_rules_outlast_pasted_logs_and_go_on(world):
+    implied = ["My eyes and purple disagree.", "Our auditors read every migration.", "The kiosks run Firefox 52."]
+    turns = [(TASK, "Started.")]
+    for number in range(200):
+        log = "\n".join(f"worker {line} handled request {number * line} in {line} ms" for line in range(40))
+        turns.append((implied[number // 70] if number % 70 == 1 else ["ok go on", log][number % 2], "Done."))
+    text = brief(world, *turns, flags=["--budget", 2500])
+    assert all(rule in text for rule in implied) and "handled request" not in text and text.count("go on") <= 1
+
+
+@pytest.mark.parametrize(
+    ("question", "answer"),
+    [
+        ("Where shall they live?\n1. In Redis\n2. In a Postgres table", "2"),
+        ("Shall I put them in a Postgres table?", "yes"),
+        ("One way is Redis. The other is a Postgres table.", "the latter"),
+        ("存在哪里？\n1. Redis\n2. a Postgres table", "第二个"),
+    ],
+)
+def test_a_short_answer_comes_with_what_it_answered(world, question, answer):
+    text = brief(world, (TASK, question), (answer, "Done."))
+    assert re.search(rf"\] {answer} \(in answer to: .*a Postgres table", text)
+    assert under("Latest request", text) == "- [#1] (The original one.)"
+
+
+def test_a_way_that_was_left_is_a_conclusion_and_no_open_error(world):
+    verdict = "fastcoupon is a dead end, because it needs glibc 2.38."
+    text = brief(
+        world,
+        (TASK, ("pip install fastcoupon", "Exit code 1\nERROR: no matching distribution"), verdict),
+        ("Try the gateway's own.", ("pytest a.py", "Exit code 1\nE   Refused"), ("git checkout a.py", ""), "Undone."),
+        *[(f"Now style part {number}.", "Styled.") for number in range(4)],
+    )
+    assert verdict in under("What the agent concluded", text) and "pytest a.py" in text
+    assert under("Errors still open", text) == under("Blocked", text) == "none"
+
+
+def test_only_failures_that_matter_are_listed_each_with_its_cause(world):
+    run = "collected 9 items\n" * 50 + "E   assert total == 90\nFAILED t.py::test_total\n1 failed, 8 passed"
+    text = brief(
+        world,
+        (TASK, ("python dump.py | head", "Exit code 141\nBrokenPipeError: [Errno 32] Broken pipe"), "Seen."),
+        ("Test it.", ("pytest", f"Exit code 1\n{run}"), ("diff a b", "Exit code 1\n< a"), ("grep x a", "Exit code 1")),
+    )
+    assert re.fullmatch(r"- \S+ `pytest`: E assert total == 90 / FAILED t.py::test_total", under("Errors", text))
+    assert text.count("`pytest`") == 1
+
+
+def test_the_requests_are_those_that_state_the_task(world):
+    text = brief(
+        world, ("hi, have a look", "A shop."), (TASK, "Done."), ("Make codes expire.", "Ok."), ("go on", "Ok.")
+    )
+    assert under("Original request", text).endswith(TASK) and under("Latest request", text).endswith("expire.")
+
+
+def test_a_rule_is_shown_with_what_was_said_of_it_later(world):
+    between = [(f"Style part {number}.", "Ok.") for number in range(5)]
+    text = brief(
+        world, (TASK, "Ok."), ("Never touch payments.py.", "Ok."), *between, ("payments.py is fine now", "Ok.")
+    )
+    assert re.search(r"Never touch payments.py.\n  - Later \S+ payments.py is fine now", text)
+
+
+def test_turns_that_a_plugin_rewound_are_out(world):
+    with world.script("session-a") as script:
+        script.prompt(TASK)
+        script.reply("Started.")
+        first = script.prompt("Always use the WRONG library.")
+        script.reply("Switched to WRONG, because it is faster.")
+        script.out.close_turn("completed")
+        rewound = [seq for seq in script.out.life.surface if seq >= first]
+        replace = {"op": "replace", "startSeq": first, "endSeq": rewound[-1]}
+        marker = script.message("(rewound)", kind="plugin:undo")
+        script.out.add("user/message", marker, surfaceOp=replace, sourceEventSeqs=rewound)
+        script.prompt("Now the gift cards.")
+    text = world.ok("handoff", "session-a")["briefing"]
+    assert "WRONG" not in text and "rewound" not in text and under("Latest request", text).endswith("gift cards.")
+
+
+def test_a_key_is_masked_and_recall_still_has_it(world):
+    key = "sk-" + "a1B2" * 8
+    text = brief(world, (f"Always call the coupon service with {key} as its key.", (f"curl -u {key} x", "Exit code 7")))
+    assert key not in text and "coupon service" in text
+    assert key in world.ok("recall", "sess_long", "--seq", 1)["text"]
+
+
+def test_a_quota_stop_fits_the_smallest_budget(world):
+    with world.session("sess_own") as session:
+        session.prompt(TASK)
+        session.reply(error={"name": "APIError", "data": {"message": "429 Usage limit reached"}})
+    needed = re.search(r"needs ([\d,]+)", world.refused("handoff", "sess_own", "--budget", 100))[1].replace(",", "")
+    text = world.ok("handoff", "sess_own", "--budget", needed)["briefing"]
+    assert "429 Usage limit reached" in under("Where the work stopped", text)
+
+
+@pytest.mark.skipif(not shutil.which("git"), reason="needs git")
+def test_git_shows_what_a_shell_changed_and_is_only_read(world):
+    subprocess.run(["git", "init", "-q", "-b", "coupons", world.cwd], check=True)
+    Path(world.cwd, "generated.py").write_text("")
+    subprocess.run(["git", "-C", world.cwd, "add", "."], check=True)
+    Path(world.cwd, "generated.py").touch()
+    index = Path(world.cwd, ".git", "index").read_bytes()
+    status = under("Git, now", world.ok("handoff", "sess_own")["briefing"])
+    assert "coupons" in status and "generated.py" in status and Path(world.cwd, ".git", "index").read_bytes() == index
+    assert "Git, now" not in world.ok("handoff", "sess_own", "--no-git")["briefing"]
+
+
+def test_the_briefing_alone_is_printed_even_if_the_folder_is_gone(world):
+    shutil.rmtree(world.cwd)
+    done = world.run("handoff", "sess_own", "--to", "dsh", "--note", "Ask Sam first.")
+    assert done.code == 0 and done.out.startswith("# Handoff briefing") and done.out.endswith("has it all.\n")
+    assert under("Note from the user", done.out) == "- Ask Sam first." and "Would create" in done.err
+
+
+@pytest.mark.parametrize("saved", [lambda text: text, lambda text: "\ufeff" + text.replace("\n", "\r\n") + "\r\n"])
+def test_an_edited_briefing_is_used_as_it_is(world, tmp_path, saved):
+    text = world.run("handoff", "sess_own").out + "\n## Mine\n- The staging server is down."
+    (tmp_path / "b.md").write_bytes(saved(text).encode())
+    made = world.ok("handoff", "sess_own", "--from-file", tmp_path / "b.md", "--title", "Part two", "--commit")
+    fresh = world.read(made["target_id"])
+    assert fresh.title == "Part two" and [entry_text(entry) for entry in fresh.entries] == [text]
+    assert "The staging server is down." in world.ok("handoff", made["target_id"])["briefing"]
+
+
+@pytest.mark.parametrize(("data", "cause"), [(b" \n", "is empty"), ("x".encode("utf-16"), "not UTF-8")])
+def test_a_file_that_holds_no_briefing_is_refused(world, tmp_path, data, cause):
+    (tmp_path / "b.md").write_bytes(data)
+    assert cause in world.refused("handoff", "sess_own", "--from-file", tmp_path / "b.md", "--commit")
+
+
+def test_check_has_a_window_ignite_speaks_and_recall_takes_a_range(world):
+    brief(world, (TASK, "First."), ("Next.", "Second."))
+    assert world.ok("handoff", "sess_long", "--check")["window"] == 200_000
+    assert "Queued a first prompt" in world.run("handoff", "sess_long", "--to", "dsh", "--ignite", "--commit").out
+    text = world.ok("recall", "sess_long", "--seq", "2-3")["text"]
+    assert "First." in text and "Next." in text and "Second." not in text
+
+
+def test_a_briefing_of_the_first_release_is_inherited(world):
+    released = (
+        "# Handoff briefing\nThis continues.\n\n## Original request\n[#1] Rewrite the checkout.\n\n"
+        "## Standing constraints (the user's own words)\n- [#1] Never touch payments.py.\n\n"
+        "## Task board\n### To do\n- [#4] Add coupons\n\n## Last exchanges\n[#9] Agent: OLD CHATTER"
+    )
+    text = brief(world, (released,), ("go on", "Ok."))
+    assert under("Original request", text).endswith("Rewrite the checkout.") and "Add coupons" in under("To do", text)
+    assert "Never touch payments.py." in under("Standing", text) and "OLD CHATTER" not in text

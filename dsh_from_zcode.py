@@ -9,17 +9,21 @@ from typing import NamedTuple
 from dsh_events import EventWriter
 from dsh_format import VERSION
 from zcode_map import CallIds, translate
-from zcode_toolkit.base.jsonio import Json, dumps, mend_surrogates, object_or_empty, whole
+from zcode_toolkit.base.jsonio import Json, dumps, mend_surrogates
 from zcode_toolkit.base.paths import file_leaf
 from zcode_toolkit.base.text import counted
+from zcode_toolkit.dsh.compaction import in_writing_order, stretches_around
+from zcode_toolkit.dsh.goal import write_goal
 from zcode_toolkit.dsh.messages import (
     ORIGINAL_NAME,
     OUTCOME_UNKNOWN,
     card,
     framed,
     head_message,
+    notice,
     result_message,
     text_block,
+    user_message,
 )
 from zcode_toolkit.dsh.rules.checker import Checker, image_facts
 from zcode_toolkit.model.budget import entry_tokens
@@ -31,13 +35,10 @@ from zcode_toolkit.model.conversation import (
     SUMMARY,
     Call,
     Content,
-    Entry,
-    Goal,
     Media,
     Message,
     Step,
     entry_text,
-    messages,
     one_line,
 )
 from zcode_toolkit.model.delivery import Delivery, Options
@@ -47,7 +48,6 @@ from zcode_toolkit.model.media import placeholder
 from zcode_toolkit.model.names import derived_id
 from zcode_toolkit.model.report import Report
 
-_GOAL_ROUNDS = 256  # DSH's default.
 _USAGE_KEYS = ("inputTokens", "outputTokens", "cacheReadTokens", "cacheWriteTokens")  # In the order of `Usage`.
 
 
@@ -76,14 +76,6 @@ class _Asked(NamedTuple):
     block: Json  # Its tool-call block, whose id, name and argument text the tool/call event must repeat exactly.
     arguments: Json  # In the words of DSH's tool.
     original_name: str  # If providers would have refused it.
-
-
-@dataclass
-class _Stretch:
-    """The messages on the surface between two that stay live."""
-
-    seqs: list[int] = field(default_factory=list)
-    dead: list[Entry] = field(default_factory=list)  # The entries among them. With none, the stretch is left alone.
 
 
 def new_header(delivery: Delivery, parent: Json | None) -> Json:
@@ -139,7 +131,7 @@ class LogBuilder:
             out.in_step("system/message", {"message": head_message(delivery.batch.mark("head"))}, surfaceOp="append")
         if delivery.taken_back:
             self._take_back()
-        for entry in _in_writing_order(delivery):
+        for entry in in_writing_order(delivery):
             out.time = entry.time
             if isinstance(entry, Step):
                 self._step(entry)
@@ -206,7 +198,7 @@ class LogBuilder:
                 stretches.append([])
         for stretch in filter(None, stretches):
             mark = self._delivery.batch.mark(f"back{stretch[0]}", TAKES_BACK)
-            out.replace(stretch, {"id": mark, "role": "user", "content": [], "source": _notice("Rewound")})
+            out.replace(stretch, {"id": mark, "role": "user", "content": [], "source": notice("Rewound")})
         what = counted(len(going), "message")
         self._tell_reader(f"Rewound in {self._source_name}: the model no longer sees the last {what} above.")
 
@@ -243,13 +235,13 @@ class LogBuilder:
 
     def _message(self, entry: Message) -> None:
         out = self._out
-        message = _user_message(self._delivery.mark(entry), self._blocks(entry.content))
+        message = user_message(self._delivery.mark(entry), self._blocks(entry.content))
         if entry.kind == SUMMARY:
             message["source"] = {"kind": "compact-checkpoint", "compactionId": derived_id("", message["id"])}
             if self._compact(entry, message):
                 return
         elif entry.kind != PROMPT:
-            message["source"] = _notice(one_line(entry_text(entry), 100))
+            message["source"] = notice(one_line(entry_text(entry), 100))
         if entry.announces_merge:  # It stands between two turns.
             self._entry_at[out.add("user/message", message, surfaceOp="append")] = entry
             self._tell_reader(f"The turns below happened meanwhile in {self._source_name}.")
@@ -274,7 +266,7 @@ class LogBuilder:
             before:  head  a b      C  d e      F
             after:   head  (empty)  C  SUMMARY  F
         """
-        stretches, own = self._stretches(summary)
+        stretches, own = stretches_around(summary, self._out.life, self._entry_at, self._order)
         for stretch in stretches:
             if not stretch.dead:
                 continue
@@ -284,31 +276,9 @@ class LogBuilder:
                 self._entry_at[seq] = summary
             else:
                 gap_id = self._delivery.batch.mark(f"gap{stretch.seqs[0]}")
-                empty = {"id": gap_id, "role": "user", "content": [], "source": _notice("Compacted")}
+                empty = {"id": gap_id, "role": "user", "content": [], "source": notice("Compacted")}
                 self._out.replace(stretch.seqs, empty)
         return bool(own.dead)
-
-    def _stretches(self, summary: Message) -> tuple[list[_Stretch], _Stretch]:
-        """The surface, cut at the head and at each live entry; and the stretch in which the summary belongs."""
-        life = self._out.life
-        stretches = [_Stretch()]
-        own = stretches[0]
-        after_dead_entry = False
-        for seq in life.surface:
-            entry = self._entry_at.get(seq)
-            if entry:
-                after_dead_entry = not entry.live
-            if seq == life.head or (entry and entry.live):
-                stretches.append(_Stretch())
-                if not entry or self._order[entry] < self._order[summary]:
-                    own = stretches[-1]
-            elif entry:
-                stretches[-1].seqs.append(seq)
-                stretches[-1].dead.append(entry)
-            elif after_dead_entry or life.nodes[seq].role != "tool":
-                # No entry of its own: a result goes with its reply, and DSH's runtime context with its neighbours.
-                stretches[-1].seqs.append(seq)
-        return stretches, own
 
     def _step(self, step: Step) -> None:
         """One reply, then each of its calls with its result."""
@@ -419,89 +389,7 @@ class LogBuilder:
         if delivery.todos:
             todos = [{"content": todo.content, "status": todo.status} for todo in delivery.todos]
             self._out.add("todo/write", {"todos": todos})
-        self._goal()
+        write_goal(self._out, delivery)
         if delivery.first_prompt:  # Queued, so that DSH runs it on resume.
-            prompt = _user_message(delivery.batch.mark("first"), [text_block(delivery.first_prompt)])
+            prompt = user_message(delivery.batch.mark("first"), [text_block(delivery.first_prompt)])
             self._out.add("agent/inbox/spliced", {"target": "next-turn", "start": 0, "inserted": [prompt]})
-
-    def _goal(self) -> None:
-        """DSH replays goal changes strictly: a goal is born active, and each change is one revision.
-
-        So a goal that differs is cleared and made anew. For a paused one: clear, create (revision 1), pause (2).
-        """
-        goal = self._delivery.goal
-        existing = self._delivery.existing
-        if _same_goal(goal, existing.goal if existing else None):
-            return
-        if last_change := self._out.checker.records.goal:
-            self._clear_goal(last_change)
-        if not goal or not goal.objective.strip():
-            return
-        self._revise_goal(goal, 1, operation="create", phase="active")
-        if goal.status == "complete":
-            self._revise_goal(goal, 2, operation="complete", phase="complete")
-        elif goal.status != "active":
-            self._revise_goal(goal, 2, operation="pause", phase="paused")
-
-    def _clear_goal(self, last_change: Json) -> None:
-        old = object_or_empty(last_change["goal"])
-        cleared = {"id": old.get("id"), "revision": whole(old.get("revision")) + 1}
-        cleared_at = max(self._out.time, whole(last_change.get("updatedAt")))
-        self._change_goal("clear", cleared=cleared, clearedAt=cleared_at)
-
-    def _revise_goal(self, goal: Goal, revision: int, operation: str, phase: str) -> None:
-        snapshot = {
-            "id": derived_id("goal-", self._delivery.batch.text()),
-            "objective": goal.objective.strip("\ufeff").strip(),  # JavaScript counts U+FEFF as white space.
-            "revision": revision,
-            "phase": phase,
-            "maxGoalRounds": _GOAL_ROUNDS,
-        }
-        time = self._out.time
-        self._change_goal(operation, goal=snapshot, roundsStarted=0, createdAt=time, updatedAt=time)
-
-    def _change_goal(self, operation: str, **details: object) -> None:
-        self._out.add("goal/change", {"kind": "goal/change", "version": 1, "operation": operation, **details})
-
-
-def _in_writing_order(delivery: Delivery) -> list[Entry]:
-    """Reading order, unless that would put a reply before its prompt.
-
-    ZCode's compaction may keep the prompt P in its tail and drop P's failed reply F, which reads as F S P. That is
-    written as it happened, P F S, and the summary then hides F where it stands.
-    """
-    new = delivery.new
-    summaries = [entry for entry in messages(new, SUMMARY) if entry.live and not entry.local]
-    if not summaries or delivery.source.client == DSH:
-        return new
-    summary = summaries[-1]
-    at = new.index(summary)
-    tail = [entry for entry in new[at + 1 :] if entry.ref < summary.ref]
-    dropped = [
-        entry
-        for entry in new[:at]
-        if tail and isinstance(entry, Step) and not entry.live and tail[0].ref < entry.ref < summary.ref
-    ]
-    if not dropped:
-        return new
-    moved = {*dropped, *tail}
-    as_stored = sorted(dropped + tail, key=lambda entry: entry.ref)
-    before, after = ([entry for entry in part if entry not in moved] for part in (new[:at], new[at:]))
-    return before + as_stored + after
-
-
-def _same_goal(wanted: Goal | None, stored: Goal | None) -> bool:
-    """A goal that is blocked in DSH comes back from its twin as paused, which is no change."""
-    if wanted and stored and wanted.status == "paused" and stored.status == "blocked":
-        return wanted.objective == stored.objective
-    return wanted == stored
-
-
-def _user_message(message_id: str, content: list[Json]) -> Json:
-    return {"id": message_id, "role": "user", "source": {"kind": "user"}, "content": content}
-
-
-def _notice(summary: str) -> Json:
-    """The source of a message that is no prompt. One of DSH's own kinds: its upgrades have refused those of plugins."""
-    summary, _ = mend_surrogates(summary)
-    return {"kind": "tool-jobs", "form": "notice", "summary": summary}

@@ -76,7 +76,7 @@ OLD_MODULES = {
     "shell_words": ["base.shell"],
     "zcode_chain": ["zcode.chain"],
     "zcode_check": ["zcode.check"],
-    "zcode_from_dsh": ["zcode.rows"],
+    "zcode_from_dsh": ["zcode.rows", "zcode.file_parts: Artifact"],
     "zcode_parts": ["zcode.parts"],
     "zcode_selection": ["zcode.selection"],
     "zcode_server": ["zcode.server"],

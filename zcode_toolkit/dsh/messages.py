@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from zcode_toolkit.base.jsonio import Json
+from zcode_toolkit.base.jsonio import Json, mend_surrogates
 from zcode_toolkit.model.conversation import SHELLS, Call, exit_code
 from zcode_toolkit.model.marks import digest, parse_mark
 
@@ -128,3 +128,13 @@ def framed(name: str, meta: Json, content: list[Json]) -> list[Json] | None:
     path = " ".join(meta["path"].splitlines())
     frame = f"<path>{path}</path>\n<type>{_FRAMES[name]}</type>\n<content>\n{text}\n</content>"
     return [{"type": "text", "text": frame}, *(block for block in content if block["type"] != "text")]
+
+
+def user_message(message_id: str, content: list[Json]) -> Json:
+    return {"id": message_id, "role": "user", "source": {"kind": "user"}, "content": content}
+
+
+def notice(summary: str) -> Json:
+    """The source of a message that is no prompt. One of DSH's own kinds: its upgrades have refused those of plugins."""
+    summary, _ = mend_surrogates(summary)
+    return {"kind": "tool-jobs", "form": "notice", "summary": summary}

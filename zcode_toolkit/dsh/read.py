@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-import mimetypes
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import partial
-from itertools import groupby
 from typing import Any, NamedTuple
 
 from dsh_format import VERSION, Damage
 from zcode_live import Surface
 from zcode_toolkit.base.errors import MISSHAPEN, Bug
 from zcode_toolkit.base.jsonio import Json, object_or_empty, string, text_or, tool_arguments, whole
+from zcode_toolkit.dsh.blocks import BlockReader, joined
 from zcode_toolkit.dsh.bookkeeping import Bookkeeping
 from zcode_toolkit.dsh.legacy import CHUNK, as_v4, read_header, span
 from zcode_toolkit.dsh.messages import (
@@ -37,13 +35,11 @@ from zcode_toolkit.model.conversation import (
     Content,
     Conversation,
     Entry,
-    Media,
     Message,
     Reasoning,
     Step,
     StoredState,
     Usage,
-    calls,
     content_text,
     settle,
     steps,
@@ -90,14 +86,6 @@ def log_facts(conversation: Conversation) -> LogFacts:
     return conversation.stored
 
 
-class _Image(Media):
-    """An image block, as against a file that may be an image too. Offloads count these."""
-
-
-class _Offloaded(_Image):
-    """It becomes text only at the end, since later offloads still count it."""
-
-
 class _Place(NamedTuple):
     """Where a replacement stands in reading order: a summary at seq 20 of seqs 3 to 9 has (9, 20), so precedes 10."""
 
@@ -109,7 +97,6 @@ class Reader:
     """Takes events in the shape of v4. It forgives what does not put the conversation in doubt."""
 
     def __init__(self, header: Json, attachment: Attachments) -> None:
-        self._attachment = attachment
         self.conversation = Conversation(DSH, header["id"], cwd=text_or(header.get("cwd")))
         self.conversation.created = whole(header.get("createdAt"))
         self.facts = LogFacts(header["version"])
@@ -125,7 +112,7 @@ class Reader:
         self._in_turn = False
         self._new_turn = True  # The next message that is no reminder opens a turn.
         self._last_in_turn: Entry | None = None
-        self._has_offloads = False
+        self._blocks = BlockReader(attachment, self.conversation.changes)
         self._handlers: dict[str, Callable[[Json, Json], object]] = {
             "turn/start": self._turn_start,
             "turn/end": self._turn_end,
@@ -227,41 +214,9 @@ class Reader:
         self._entries[entry.ref] = entry
         self._last_in_turn = entry
 
-    def _content(self, event: Json, blocks: Any) -> Content:
-        if type(blocks) is not list:
-            raise TypeError("content is not an array")
-        content: Content = []
-        for block in blocks:
-            kind = block["type"]
-            if kind == "text" or kind == "reasoning":
-                if string(block["text"]):
-                    content.append(block["text"])
-            elif kind == "image" or kind == "file":
-                content.append(self._media(block))
-            elif kind == "tool-result":
-                content += self._content(event, block["content"])
-            else:
-                self._changed(event, "unknown-block")
-                content.append(f"[A block of type {string(kind)} was here]")
-        return content
-
-    def _media(self, block: Json) -> Media:
-        reference = block["attachment"]
-        name = text_or(reference.get("name"))
-        read = partial(self._attachment, reference)
-        is_image = block["type"] == "image"
-        if is_image:
-            mime = text_or(reference.get("mediaType"), "image/png")
-        else:
-            mime = text_or(mimetypes.types_map.get(_suffix(name)), "application/octet-stream")
-        if block.get("offloaded"):
-            self._has_offloads = True
-            return _Offloaded(mime, name, read)
-        return _Image(mime, name, read) if is_image else Media(mime, name, read)
-
     def _user(self, event: Json, data: Json) -> None:
         source = object_or_empty(data.get("source"))
-        content = self._content(event, data["content"])
+        content = self._blocks.content(event["seq"], data["content"])
         kind = source.get("plugin") if source.get("kind") == "plugin" else source.get("kind")
         kind = text_or(kind).removeprefix("plugin:")
         replaced = self._place(event, data)
@@ -343,7 +298,7 @@ class Reader:
 
     def _result(self, event: Json, data: Json) -> None:
         message = data["message"]
-        content = _joined(self._content(event, message["content"]))
+        content = joined(self._blocks.content(event["seq"], message["content"]))
         if event["surfaceOp"] == "append":
             waiting = self._waiting.get(text_or(message.get("toolCallId")))
             if not waiting:
@@ -374,21 +329,8 @@ class Reader:
             if target["seq"] < self.facts.start:
                 raise InDoubt
             owner = self._results.get(target["seq"]) or self._entries.get(target["seq"])
-            content = _content_of(owner)
-            images = [at for at, item in enumerate(content) if isinstance(item, _Image)]
-            if not content:
-                continue
-            for index in target["imageIndexes"]:
-                content[images[index]] = _Offloaded("", "", bytes)
-                self._has_offloads = True
-
-    def _name_offloads(self, entry: Entry) -> None:
-        contents = [entry.content] if isinstance(entry, Message) else [call.result for call in calls([entry])]
-        for content in contents:
-            for at, item in enumerate(content):
-                if isinstance(item, _Offloaded):
-                    content[at] = "[An image was here. It was offloaded to keep requests small.]"
-                    self.conversation.changes.append((entry.ref, "offloaded-image"))
+            if content := _content_of(owner):
+                self._blocks.offload(content, target["imageIndexes"])
 
     def finish(self) -> Conversation:
         conversation = self.conversation
@@ -405,9 +347,9 @@ class Reader:
                     conversation.changes.append((step.ref, "pruned-result"))
                 elif call.unpruned is not None:  # Nobody sends it any more, so the reader may as well have it whole.
                     call.result = call.unpruned
-        if self._has_offloads:
+        if self._blocks.has_offloads:
             for entry in history:
-                self._name_offloads(entry)
+                self._blocks.name_offloads(entry)
         self.facts.queued = self._books.finish(self.facts.events)
         return conversation
 
@@ -431,21 +373,6 @@ def _content_of(owner: Call | Entry | None) -> Content:
     if isinstance(owner, Call):
         return owner.result
     return owner.content if isinstance(owner, Message) else []
-
-
-def _suffix(name: str) -> str:
-    return "." + name.rpartition(".")[2].lower()
-
-
-def _joined(content: Content) -> Content:
-    """ZCode's results are one text, so neighbouring texts are joined for both clients alike."""
-    if len(content) < 2:
-        return content
-    joined: Content = []
-    for is_text, group in groupby(content, key=lambda item: isinstance(item, str)):
-        items = list(group)
-        joined += ["\n".join(map(str, items))] if is_text else items
-    return joined
 
 
 def start_reading(records: Iterable[Any], attachment: Attachments) -> tuple[Reader, Iterable[Any]]:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from zcode_toolkit.base.secrets import masked
 from zcode_toolkit.handoff.claims import Claim
-from zcode_toolkit.handoff.words import Rarity, prose, runs, terms
+from zcode_toolkit.handoff.words import Rarity, prose, runs, sentences, terms
 from zcode_toolkit.model.conversation import Call, Entry, Step, entry_text, steps
 
 # Only for ranking. A reason is what a successor cannot get back by reading the files.
@@ -39,8 +39,9 @@ def _worth_keeping(turn: list[Entry], failed: set[Call]) -> Iterator[_Said]:
             after_failure = turn_failed = True
 
 
-def conclusions(turns: list[list[Entry]], failed: set[Call], shown: str) -> list[Claim]:
-    """In order. `shown` is text that the briefing has elsewhere."""
+def conclusions(turns: list[list[Entry]], failed: set[Call], shown: list[str]) -> list[Claim]:
+    """In order. `shown` are replies that the briefing quotes elsewhere."""
+    quoted = {sentence for text in shown for sentence in sentences(text)}
     found = [said for turn in turns for said in _worth_keeping(turn, failed)]
     texts = [prose(masked(entry_text(said.step)[-_LONGEST_REPLY:])) for said in found]
     rarity = Rarity(texts)
@@ -48,7 +49,7 @@ def conclusions(turns: list[list[Entry]], failed: set[Call], shown: str) -> list
     for at, (said, text) in enumerate(zip(found, texts), 1):
         recency = 0.85 + 0.15 * at / len(found)
         for run in runs(text):
-            if len(terms(run)) > 1 and " ".join(run.split()) not in shown:
+            if len(terms(run)) > 1 and not quoted.issuperset(sentences(" ".join(run.split()))):
                 rank = rarity.of(run) * said.weight * recency * (1.5 if _REASONS.search(run) else 1.0)
                 claims.pop(run, None)
                 claims[run] = Claim(said.step.ref, run, rank=rank)

@@ -13,7 +13,7 @@ from zcode_toolkit.handoff.actions import Action, actions_of, cause, is_check, o
 from zcode_toolkit.handoff.claims import CONCLUSIONS, ERRORS, FILES, FIRST_PROMPT, LATEST, ORIGINAL, SAME, TITLE, Claim
 from zcode_toolkit.handoff.conclusions import conclusions
 from zcode_toolkit.handoff.earlier import Earlier
-from zcode_toolkit.handoff.said import Prompt, said, states_a_task
+from zcode_toolkit.handoff.said import IN_ANSWER_TO, Prompt, said, states_a_task
 from zcode_toolkit.handoff.words import prose
 from zcode_toolkit.model.conversation import (
     PROMPT,
@@ -35,6 +35,7 @@ from zcode_toolkit.model.conversation import (
 _NEGATED = re.compile(r"(?i)\b(?:not|never|no|avoid|without|instead of)\b|n't|不|没|别|未")
 _RECENT_TURNS = 2  # Any failure in this many last turns still matters.
 _LONGEST_PROMPT = 200_000  # Characters that are looked at, half from each end.
+_LAST_SAID = "The agent last said: "
 _ASKS_THE_USER = ("AskUserQuestion", "ask_user_question")
 
 
@@ -176,7 +177,7 @@ def _stop(entries: list[Entry], tail: list[Entry]) -> list[Claim]:
             words = f"It was answering: {one_line(prose(text) or text, 160)}"
             found.append(Claim(prompt.ref, words, mentions_destruction(text), binding=True))
     for step in [step for step in steps(entries) if entry_text(step).strip()][-1:]:
-        found.append(Claim(step.ref, f"The agent last said: {one_line(masked(entry_text(step)), 900)}"))
+        found.append(Claim(step.ref, _LAST_SAID + one_line(masked(entry_text(step)), 900)))
     return found
 
 
@@ -214,8 +215,9 @@ def gather(conversation: Conversation, entries: list[Entry], last_turn_open: boo
     _requests(facts, prompts)
     facts.constraints = said(inherited + prompts, {one.ref for one in (facts.original, facts.latest) if one})
     failed = {action.call for action in actions if action.call.answered and action.failed()}
-    answers = [claim.text for claim in facts.constraints if "(in answer to: " in claim.text]
-    facts.conclusions += conclusions(by_turn, failed, " ".join([*answers, *(claim.text for claim in facts.stopped)]))
+    shown = [claim.text.partition(IN_ANSWER_TO)[2].removesuffix(")") for claim in facts.constraints]
+    shown += [claim.text.removeprefix(_LAST_SAID) for claim in facts.stopped]
+    facts.conclusions += conclusions(by_turn, failed, shown)
     facts.conclusions.sort(key=lambda claim: claim.ref)
     ran = {action.command.strip() for action in actions}
     for last in steps(entries)[-1:]:  # A command that the last reply only proposed.

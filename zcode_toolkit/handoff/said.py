@@ -12,6 +12,7 @@ from zcode_toolkit.handoff.constraints import constraints
 from zcode_toolkit.handoff.words import Rarity, prose, runs, sentences, terms
 from zcode_toolkit.model.conversation import one_line
 
+IN_ANSWER_TO = " (in answer to: "
 _WHOLE = 200  # Characters. A prompt as short as this is kept in one piece.
 _SHORT_ANSWER = 40
 _QUESTION = 600
@@ -83,7 +84,7 @@ def _pieces(prompt: Prompt, is_request: bool) -> Iterator[Claim]:
     rules = list(dict.fromkeys(constraints(prompt.text)))
     if question := _what_it_answers(words, prompt.asked):
         first, *rest = [words] if len(words) <= _WHOLE else runs(words)
-        yield Claim(prompt.ref, f"{first} (in answer to: {question})", binding=any(rule in first for rule in rules))
+        yield Claim(prompt.ref, f"{first}{IN_ANSWER_TO}{question})", binding=any(rule in first for rule in rules))
         words = "\n".join(rest)
         rules = [rule for rule in rules if rule not in first]
     elif rules and not is_request and len(words) <= _WHOLE and all(rule in words for rule in rules):
@@ -115,7 +116,7 @@ def said(prompts: list[Prompt], requests: set[int]) -> list[Claim]:
 
 def _with_afterthoughts(claims: list[Claim]) -> list[Claim]:
     """Two claims are about one thing if they share two rare words, or one that no other claim has."""
-    words = [terms(claim.text.partition(" (in answer to: ")[0]) for claim in claims]
+    words = [terms(claim.text.partition(IN_ANSWER_TO)[0]) for claim in claims]
     holders: dict[str, list[int]] = {}
     for at, found in enumerate(words):
         for term in found:

@@ -2,18 +2,14 @@
 
 from __future__ import annotations
 
-import base64
 from collections.abc import Iterator
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from zcode_common import METADATA_KEY, Store, artifact_uri
+from zcode_common import METADATA_KEY, Store
 from zcode_map import CallIds, translate
 from zcode_read import StoredRows, stored_rows
 from zcode_toolkit.base.errors import MAX_LINE, TooLarge, ToolError, size_text
-from zcode_toolkit.base.files import shown
 from zcode_toolkit.base.jsonio import Json, dumps
-from zcode_toolkit.base.paths import file_leaf
 from zcode_toolkit.model.client import CannotAppend
 from zcode_toolkit.model.conversation import (
     NOTE,
@@ -22,7 +18,6 @@ from zcode_toolkit.model.conversation import (
     ZCODE,
     Call,
     Entry,
-    Media,
     Message,
     Reasoning,
     Step,
@@ -35,16 +30,15 @@ from zcode_toolkit.model.conversation import (
 )
 from zcode_toolkit.model.delivery import Delivery
 from zcode_toolkit.model.marks import digest
-from zcode_toolkit.model.media import picture, placeholder
 from zcode_toolkit.model.names import derived_id
 from zcode_toolkit.model.report import Report
 from zcode_toolkit.zcode.chain import Row, active
+from zcode_toolkit.zcode.file_parts import FileParts
 from zcode_toolkit.zcode.parts import CHILD_PREFIX
 from zcode_toolkit.zcode.shapes import message_faults, part_faults
 
 _AGENT = "zcode-agent"
 _NO_USAGE = Usage(0, 0, 0, 0)
-_REPLAYED_FILES = ("application/pdf", "video/mp4", "video/webm", "video/quicktime")  # Besides images.
 
 
 def _semantics(origin: str, kind: str, on_screen: str, to_model: str = "visible") -> Json:
@@ -74,21 +68,6 @@ def _fork_points(entries: list[Entry]) -> set[Entry]:
     return found
 
 
-class Artifact(NamedTuple):
-    path: Path
-    message_id: str
-    media: Media
-    data_url_type: str  # Empty for a file that is stored as it is.
-
-    def content(self) -> bytes:
-        data = self.media.read()
-        if data is None:
-            raise ToolError(f"The attachment {self.media.name} vanished while it was being read. Run this again.")
-        if not self.data_url_type:
-            return data
-        return f"data:{self.data_url_type};base64,".encode() + base64.b64encode(data)
-
-
 class Encoded(NamedTuple):
     id: str
     time: int
@@ -101,9 +80,9 @@ class RowBuilder:
 
     def __init__(self, delivery: Delivery, store: Store, selection: Json, report: Report) -> None:
         self._delivery = delivery
-        self._store = store
         self._report = report
-        self.artifacts: list[Artifact] = []
+        self._files = FileParts(store, delivery.target_id, report)
+        self.artifacts = self._files.artifacts
         self.undo_record: Json | None = None  # Goes into the first row.
         self._model: Json = {"model": {}}
         if selection:
@@ -186,7 +165,7 @@ class RowBuilder:
     def _user_parts(self, entry: Message) -> list[Json]:
         parts = []
         for index, item in enumerate(entry.content):
-            part = item if isinstance(item, str) else self._file(item, entry, f"input{index}")
+            part = item if isinstance(item, str) else self._files.part(item, self._id(entry), f"input{index}")
             if isinstance(part, str):
                 part = {"type": "text", "text": part}
                 if entry.kind != PROMPT:
@@ -347,7 +326,7 @@ class RowBuilder:
         layout: list[Json] = []
         files: list[Json] = []
         for number, item in enumerate(call.result):
-            part = item if isinstance(item, str) else self._file(item, step, f"call{index}-{number}")
+            part = item if isinstance(item, str) else self._files.part(item, self._id(step), f"call{index}-{number}")
             if isinstance(part, str):
                 layout.append({"type": "text", "text": part})
             else:
@@ -358,53 +337,6 @@ class RowBuilder:
             state["attachments"] = files
             metadata["modelContentLayout"] = layout
         return "\n".join(item["text"] for item in layout if "text" in item)
-
-    def _file(self, media: Media, entry: Entry, place: str) -> Any:
-        """A file part, or the text that stands for missing bytes."""
-        data = media.read()
-        if data is None:
-            self._report.count("missing-media", media.name)
-            return placeholder(media)
-        image = picture(data)
-        if image:
-            mime = image.mime
-            if mime != media.mime:
-                self._report.count("relabelled-media")
-        else:
-            mime = media.mime.strip() or "application/octet-stream"
-            if mime.startswith("image/"):
-                self._report.count("image-as-file", media.name)
-        session_id = self._delivery.target_id
-        folder = self._store.artifact_folder(session_id)
-        artifact = derived_id("tool-result-", f"{self._id(entry)} {place}")
-        uri = artifact_uri(session_id, artifact)
-        if image or mime in _REPLAYED_FILES:  # ZCode replays media only from a text file that holds a data URL.
-            path = folder / f"{place}-{artifact}.txt"
-            self.artifacts.append(Artifact(path, self._id(entry), media, data_url_type=mime))
-            metadata: Json = {
-                "storageKind": "artifact",
-                "artifactUri": uri,
-                "recoverability": "provider_ready",
-                "sizeBytes": len(data),
-            }
-        else:  # Like DSH, tell the model where the file is, and let it read what it needs.
-            extension = Path(file_leaf(media.name)).suffix[:16] or ".bin"
-            path = folder / f"{place}-{artifact}{extension}"
-            self.artifacts.append(Artifact(path, self._id(entry), media, data_url_type=""))
-            where = f'[The attached file "{media.name}" ({len(data)} bytes) is saved at {shown(path)}]'
-            metadata = {
-                "storageKind": "local_ref",
-                "artifactUri": uri,
-                "sizeBytes": len(data),
-                "pathReferenceText": where,
-                "originalUrl": shown(path),  # Some versions give the model only this.
-                METADATA_KEY: {"verbatim": True},
-            }
-        part: Json = {"type": "file", "mime": mime}
-        if media.name:
-            part["filename"] = media.name
-        part.update(url=uri, metadata=metadata)
-        return part
 
     def _check_chain(self) -> None:
         """Replay the result by ZCode's rules: the model must get exactly the live entries, in order."""

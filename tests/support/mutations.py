@@ -289,7 +289,7 @@ def ignorable_plugin_event(rows, chance):
 
 
 @mutation(None)
-def repeated_message_id(rows, chance):
+def prompt_with_the_id_of_a_reply(rows, chance):
     last(rows, "user/message", is_prompt)["data"]["id"] = last(rows, "assistant/message")["data"]["message"]["id"]
 
 

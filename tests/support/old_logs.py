@@ -5,6 +5,20 @@ import copy
 from world import rows_of
 
 
+def _streamed(data):
+    """Rows of chunks, without their seqs. DSH upgrades a log only if they add up to the reply."""
+    place = {"turn": data["turn"], "step": data["step"]}
+    for index, block in enumerate(data["message"]["content"]):
+        if block["type"] == "text":
+            texts = [block["text"][:1], block["text"][1:2], block["text"][2:]]
+            yield {"type": "text-chunks", "data": {**place, "index": index, "dt": [0, 0], "texts": texts}}
+        else:
+            chunk = {"type": "block-end", "index": index, "block": copy.deepcopy(block)}
+            yield {"type": "assistant/chunk", "data": {**place, "chunk": chunk}}
+    if "usage" in data:
+        yield {"type": "assistant/chunk", "data": {**place, "chunk": {"type": "usage", "usage": data["usage"]}}}
+
+
 def downgrade(rows, version):
     header, out, seqs = {**rows[0], "version": version}, [], {}
     if version < 2:
@@ -16,17 +30,12 @@ def downgrade(rows, version):
             continue
         if kind == "assistant/message" and version < 2:
             del data["stream"]
-            place = {"turn": data["turn"], "step": data["step"], "index": 0}
-            out.append(
-                {
-                    "type": "text-chunks",
-                    "seq0": due,
-                    "time0": 1,
-                    "data": {**place, "dt": [0, 0], "texts": ["a", "b", "c"]},
-                }
-            )
-            event["sourceEventSeqs"] = [[due, due + 2]]
-            due += 3
+            first = due
+            for row in _streamed(data):
+                packed = row["type"] == "text-chunks"
+                out.append({**row, **({"seq0": due, "time0": 1} if packed else {"seq": due, "time": 1})})
+                due += len(row["data"]["texts"]) if packed else 1
+            event["sourceEventSeqs"] = [[first, due - 1]] if due > first else []
         elif "sourceEventSeqs" in event:
             event["sourceEventSeqs"] = [seqs[seq] for seq in event["sourceEventSeqs"]]
         seqs[event["seq"]] = event["seq"] = due

@@ -13,11 +13,21 @@ from typing import Any, NamedTuple, Optional
 from dsh_format import VERSION, Damage, Log, unpack
 from zcode_toolkit.base.errors import MISSHAPEN, TooLarge
 from zcode_toolkit.base.jsonio import SURROGATE, Json, dumps, object_or_empty, text_or
-from zcode_toolkit.dsh.legacy import CHUNK, normalise, read_header, span
-from zcode_toolkit.dsh.rules.findings import Finding
+from zcode_toolkit.dsh.legacy import CHUNK, read_header, span
+from zcode_toolkit.dsh.rules.display import Display
+from zcode_toolkit.dsh.rules.findings import REFUSES, Finding
 from zcode_toolkit.dsh.rules.lifecycle import Lifecycle
+from zcode_toolkit.dsh.rules.old_log import OldLog
 from zcode_toolkit.dsh.rules.records import Records
-from zcode_toolkit.dsh.rules.shapes import KNOWN_TYPES, ROLES, check_envelope, check_event, check_header, message_of
+from zcode_toolkit.dsh.rules.schema import ANYTHING, TEXT, having, list_of, when
+from zcode_toolkit.dsh.rules.shapes import (
+    IMAGE_MEMBERS,
+    ROLES,
+    check_envelope,
+    check_header,
+    check_loadable,
+    message_of,
+)
 from zcode_toolkit.dsh.rules.upgrade import tidy_metadata
 from zcode_toolkit.model.media import picture
 
@@ -36,6 +46,16 @@ _SENDABLE = {
 }
 _HARMLESS = ("unanswered-call", "no-system-head")  # After any other fault of order, later ones are only its echo.
 _NO_IMAGE = -1
+_NAMED_IMAGE = having(
+    attachment=having(
+        attachmentId=TEXT.where(re.compile("sha256:[0-9a-f]{64}").fullmatch, "is not a digest"),
+        mediaType=IMAGE_MEMBERS["mediaType"],
+    )
+)
+# When the project's instruction files have changed, DSH 0.2.1-rc.2 withdraws those that such a message lists.
+_INSTRUCTIONS = when(
+    lambda source: source.get("baseline") is True, having(changes=list_of(having(scope=ANYTHING, path=ANYTHING)))
+)
 
 
 class _IfSent(NamedTuple):
@@ -73,10 +93,11 @@ class Checker:
         self.findings: list[Finding] = []
         self.life = Lifecycle(header["version"])
         self.records = Records(header, self.life)
+        self._old = OldLog(header, self.life, self.records) if header["version"] < VERSION else None
         self.next_seq = self.last_time = 0
         self.line = 1
         self._in_order = True
-        self._message_ids: set[str] = set()
+        self._display = Display(header["version"])
         self._if_sent: list[_IfSent] = []
         try:
             check_header(header)
@@ -114,15 +135,24 @@ class Checker:
             self._found("bad-json", "the line is not UTF-8" if isinstance(error, UnicodeError) else "it is not JSON")
             self._in_order = False
             return
-        version = self.header["version"]
-        if version < VERSION:
-            for problem in tidy_metadata(row, version):
-                self.line += 1  # `feed` has not counted this line yet.
-                self._found("old-metadata", problem, row)
-                self.line -= 1
-            row = normalise(row, self.header)
         may_hold_halves = b"\\u" in line and _SURROGATE_ESCAPE.search(line) is not None
-        self.feed(row, may_hold_halves)
+        if self._old:
+            self._feed_old(self._old, row, may_hold_halves)
+        else:
+            self.feed(row, may_hold_halves)
+
+    def _feed_old(self, old: OldLog, row: Any, may_hold_halves: bool) -> None:
+        untidy = tidy_metadata(row, self.header["version"])
+        event, faults = old.upgrade(row)
+        before = len(self.findings)
+        was_in_order = self._in_order
+        self.feed(event, may_hold_halves)
+        # The rules of v4 have the more telling codes. The upgrade's are for what those let pass.
+        refused = any(finding.effect == REFUSES for finding in self.findings[before:])
+        if faults and was_in_order and not refused:
+            self._found(faults[0].code, str(faults[0]), event)
+        for problem in untidy:
+            self._found("old-metadata", problem, event)
 
     def feed(self, event: Any, may_hold_halves: bool = False) -> None:
         self.line += 1
@@ -142,11 +172,9 @@ class Checker:
         if kind == CHUNK and self.header["version"] < 2:
             self.next_seq = seq + span(event)
             return
-        if self.header["version"] < 3 and "ignorable" in event and kind not in KNOWN_TYPES:
-            self._found("unknown-event", "DSH's upgrade refuses an unknown type, even if it is ignorable", event)
         sound = True
         try:
-            check_event(event)
+            check_loadable(event)
             if kind in ROLES:
                 self._check_sendable(event, may_hold_halves)
         except Damage as damage:
@@ -154,6 +182,11 @@ class Checker:
             sound = False
         if self._in_order:
             self._check_order(event, sound)
+        if sound and kind in self._display.rules:
+            try:
+                self._display.rules[kind](event, event["data"])
+            except Damage as damage:
+                self._found(damage.code, str(damage), event)
 
     def _check_order(self, event: Json, sound: bool) -> None:
         kind = event["type"]
@@ -177,17 +210,16 @@ class Checker:
     def _check_sendable(self, event: Json, may_hold_halves: bool) -> None:
         message = message_of(event)
         image = 0
-        if event["surfaceOp"] == "append":
-            if message["id"] in self._message_ids:
-                self._found("repeated-message-id", "an earlier message has the same id", event)
-            self._message_ids.add(message["id"])
+        if message["source"]["kind"] == "agent-instructions" and (fault := _INSTRUCTIONS.fault(message["source"])):
+            self._if_sent.append(_IfSent(self._finding("bad-setting", f"source{fault}", event)))
         for block in message["content"]:
             kind = block.get("type") if type(block) is dict else None
             if kind not in _SENDABLE[message["role"]]:
                 self._if_sent.append(_IfSent(self._finding("block-type", f"a {kind} block cannot be sent here", event)))
             elif kind == "image":
                 if finding := self._image_fault(object_or_empty(block.get("attachment")), event):
-                    self._if_sent.append(_IfSent(finding, image))
+                    # The note that takes an offloaded image's place still needs its id and its type.
+                    self._if_sent.append(_IfSent(finding, image if _NAMED_IMAGE.fits(block) else _NO_IMAGE))
                 image += 1
             elif may_hold_halves:
                 arguments = text_or(block.get("arguments"))
@@ -223,8 +255,11 @@ class Checker:
             return found
         still_sent = [finding for finding, image in self._if_sent if life.is_sent(finding.seq or 0, image)]
         found += still_sent[:MOST_FINDINGS]
-        for at, fault in self.records.deferred[:MOST_FINDINGS]:
-            found.append(Finding(fault.code, str(fault), line=at + 2, seq=at))  # Seq 0 is on line 2.
+        if self._old:
+            found += [Finding(fault.code, str(fault)) for fault in self._old.finish(self.next_seq)]
+        for at, fault in (self.records.faults_at_the_end() + self._display.faults_at_the_end())[:MOST_FINDINGS]:
+            line = at + 2 if header["version"] >= 2 else None  # Seq 0 is on line 2, but v0 packs seqs into one line.
+            found.append(Finding(fault.code, str(fault), line=line, seq=at))
         if header["version"] >= 2 and bool(header.get("isSeeded")) != (self.records.inherited is not None):
             found.append(Finding("seed-marker", "isSeeded disagrees with the log's inherited end-seed marker", 1))
         if life.crossed:

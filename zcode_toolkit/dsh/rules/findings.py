@@ -6,10 +6,11 @@ from dataclasses import asdict, dataclass
 
 from zcode_toolkit.base.jsonio import Json
 
-REFUSES, TURN, STORE, NOTE = "refuses", "turn-fails", "breaks-store", "note"
+REFUSES, TURN, HIDES, STORE, NOTE = "refuses", "turn-fails", "hides-chat", "breaks-store", "note"
 EFFECT_TEXT = {
     REFUSES: "DSH refuses the log",
     TURN: "the next turn fails",
+    HIDES: "DSH's web UI hides some or all of the chat",
     STORE: "other sessions stop opening too",
     NOTE: "not damage",
 }
@@ -20,10 +21,11 @@ _BY_EFFECT = {
         plugin-source bad-source no-stream result-content result-shape surface-op source-seqs no-system-head
         turn-order outside-step call-id call-mismatch orphan-result unanswered-call bad-replacement bad-prune
         bad-compaction bad-offload bad-title delivery-marker bad-inbox child-catalog bad-retry bad-command
-        request-header bad-dispatch tool-change old-metadata unreadable""",
-    TURN: "results-apart block-type image-reference image-missing half-surrogate missing-directory bad-id",
+        request-header bad-dispatch tool-change bad-record old-metadata old-shape old-stream unreadable""",
+    TURN: "results-apart block-type image-reference image-missing half-surrogate missing-directory bad-id bad-setting",
+    HIDES: "turn-reason repeated-message-id web-history",
     STORE: "plain-log flat-file duplicate-id wrong-folder wrong-name",
-    NOTE: "torn-tail open-turn resaved repeated-message-id",
+    NOTE: "torn-tail open-turn resaved shared-message-id",
 }
 EFFECTS = {code: effect for effect, codes in _BY_EFFECT.items() for code in codes.split()}
 

@@ -5,12 +5,13 @@ from __future__ import annotations
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from dsh_format import VERSION, Damage
 from zcode_live import Surface
 from zcode_toolkit.base.jsonio import Json, is_count, object_or_empty
-from zcode_toolkit.dsh.messages import NOT_STARTED_TEXT
+from zcode_toolkit.dsh.messages import NOT_STARTED_TEXT, text_block
+from zcode_toolkit.dsh.rules.schema import distinct, members, same_json
 from zcode_toolkit.dsh.rules.shapes import filled, message_of, need, source_seqs
 
 Rule = Callable[[Json, Json], None]
@@ -33,6 +34,11 @@ class Node(NamedTuple):
     rest: Json | None  # All of a result but its content, which a prune must keep.
 
 
+def is_number(value: Any, number: int | None) -> bool:
+    """Whether a stored value is this turn or step. To Python, but not to DSH, true is 1."""
+    return bool(value == number) and type(value) is not bool
+
+
 class Lifecycle:
     def __init__(self, version: int = VERSION) -> None:
         self.version = version
@@ -47,6 +53,7 @@ class Lifecycle:
         self.compaction: Json | None = None
         self.crossed = False  # A turn began or ended inside the open compaction; only a resume marker excuses that.
         self._summarised = False
+        self._shadowed: tuple[int, list[int]] | None = None  # The last summary or prune: its seq and its stretch.
         self._offloaded: set[tuple[int, int]] = set()
         self.rules: dict[str, Rule] = {
             "turn/start": self._turn_start,
@@ -72,7 +79,10 @@ class Lifecycle:
         need(self.turn is not None, "outside-step", "it lies outside an open turn")
 
     def _in_step(self, event: Json, data: Json) -> None:
-        if self.step is None or data.get("turn") != self.turn or data.get("step") != self.step:
+        turn = data.get("turn")
+        step = data.get("step")
+        # This is `is_number`, spelled out because nearly every event comes this way.
+        if self.step is None or turn != self.turn or step != self.step or turn is True or step is True:
             raise Damage("outside-step", "it does not lie in the open turn and step")
 
     def resumed(self) -> None:
@@ -80,27 +90,25 @@ class Lifecycle:
         self.crossed = False
 
     def _turn_start(self, event: Json, data: Json) -> None:
-        if self.version < VERSION and self.turn is not None and self.step is None:
-            self._close_turn()  # DSH's upgrade closes a turn left open like this.
-        if self.turn is not None or data.get("turn") != self.next_turn:
+        if self.turn is not None or not is_number(data.get("turn"), self.next_turn):
             raise Damage("turn-order", f"turn {self.next_turn} should open next, once the one before it has ended")
         self.crossed |= self.compaction is not None
         self.turn = self.next_turn
         self.next_step = 1
 
     def _turn_end(self, event: Json, data: Json) -> None:
-        if self.turn is None or data.get("turn") != self.turn or self.step is not None:
+        if self.turn is None or not is_number(data.get("turn"), self.turn) or self.step is not None:
             raise Damage("turn-order", "it does not end the open turn, or a step is still open")
         self.crossed |= self.compaction is not None
-        self._close_turn()
+        self.close_turn()
 
-    def _close_turn(self) -> None:
+    def close_turn(self) -> None:
         self.turn = None
         self.next_turn += 1
 
     def _step_start(self, event: Json, data: Json) -> None:
-        opens = self.turn is not None and self.step is None and data.get("turn") == self.turn
-        if not opens or data.get("step") != self.next_step:
+        opens = self.turn is not None and self.step is None and is_number(data.get("turn"), self.turn)
+        if not opens or not is_number(data.get("step"), self.next_step):
             raise Damage("turn-order", f"step {self.next_step} of the open turn should open next")
         self.step = self.next_step
 
@@ -125,6 +133,8 @@ class Lifecycle:
                 if type(block) is dict:
                     sent = sent or block.get("text") != "" or message["role"] == "assistant"
                     if block.get("type") == "image":
+                        if block.get("offloaded") is True:
+                            self._offloaded.add((event["seq"], images))
                         images += 1
         self.nodes[event["seq"]] = Node(message["role"], calls, sent, images, rest)
 
@@ -132,13 +142,16 @@ class Lifecycle:
         operation = event["surfaceOp"]
         stretch = self.surface.stretch(operation["startSeq"], operation["endSeq"])
         need(set(source_seqs(event)).issuperset(stretch), "bad-replacement", "it does not cite all it replaces")
+        if self._shadowed and self._shadowed[0] == event["seq"] - 1:  # DSH's token meter insists on this.
+            announced = self._shadowed[1] == stretch and event["type"] != "system/message"
+            need(announced, "bad-replacement", "it is not the replacement that the event before it announces")
         if self.head in stretch:
             alone = event["type"] == "system/message" and len(stretch) == 1
             need(alone, "bad-replacement", "it replaces the system head")
             self.head = event["seq"]
         if event["type"] == "tool/result":
             need(len(stretch) == 1 and self.nodes[stretch[0]].role == "tool", "bad-prune", "it replaces no result")
-            same = self.version == 0 or self.nodes[stretch[0]].rest == rest  # Early v0 results have no id.
+            same = same_json(self.nodes[stretch[0]].rest, rest)
             need(same, "bad-prune", "a pruned result differs in more than its content")
         self.surface.replace(stretch, event["seq"])
         for gone in stretch:
@@ -157,7 +170,7 @@ class Lifecycle:
         self._place(event, data["message"])
 
     def _user(self, event: Json, data: Json) -> None:
-        if event["surfaceOp"] != "append" and data["source"]["kind"] == "compact-checkpoint" and self.version:
+        if event["surfaceOp"] != "append" and data["source"]["kind"] == "compact-checkpoint":
             self._in_compaction(data["source"])
         self._place(event, data)
 
@@ -194,14 +207,15 @@ class Lifecycle:
 
     def _in_compaction(self, data: Json) -> None:
         opened = self.compaction or {}
-        same = opened and all(opened.get(key) == data.get(key) for key in ("compactionId", "sourceCommandId"))
+        names = ("compactionId", "sourceCommandId")
+        same = opened and same_json(members(opened, names), members(data, names))
         need(same, "bad-compaction", "it has no matching compaction/start")
         need(opened["turn"] == self.turn and not self.crossed, "bad-compaction", "a turn crosses the compaction")
 
     def _compaction_start(self, event: Json, data: Json) -> None:
         need(self.compaction is None, "bad-compaction", "another compaction is still open")
-        need(data.get("turn", 0) == self.turn, "bad-compaction", "it does not name the open turn")
-        need(filled(data.get("compactionId")) or not self.version, "bad-compaction", "it has no id")
+        need(is_number(data.get("turn", 0), self.turn), "bad-compaction", "it does not name the open turn")
+        need(filled(data.get("compactionId")), "bad-compaction", "it has no id")
         self.compaction = data
         self._summarised = False
 
@@ -213,22 +227,30 @@ class Lifecycle:
 
     def _compaction_end(self, event: Json, data: Json) -> None:
         self._in_compaction(data)
-        need(data.get("turn", 0) == self.turn, "bad-compaction", "it does not name the open turn")
+        need(is_number(data.get("turn", 0), self.turn), "bad-compaction", "it does not name the open turn")
         need(self._summarised or "error" in data, "bad-compaction", "the compaction has no summary")
         self.compaction = None
 
     def _span(self, event: Json, data: Json) -> None:
         stretch = self.surface.stretch(data["shadowedRange"]["start"], data["shadowedRange"]["end"])
-        need(stretch == data["shadowedSeqs"], "bad-compaction", "shadowedSeqs is not exactly the stretch it names")
+        named = same_json(stretch, data["shadowedSeqs"])
+        need(named, "bad-compaction", "shadowedSeqs is not exactly the stretch it names")
         need(self.head not in stretch, "bad-compaction", "it shadows the system head")
+        self._shadowed = (event["seq"], stretch)
 
     def _offload(self, event: Json, data: Json) -> None:
         need(len(data) == 1 and data["targets"], "bad-offload", "it names no image")
+        need(distinct([target["seq"] for target in data["targets"]]), "bad-offload", "it names a message twice")
         for target in data["targets"]:
             node = self.nodes.get(target["seq"])
             indexes = target["imageIndexes"]
             sound = len(target) == 2 and indexes and all(map(is_count, indexes)) and indexes == sorted(set(indexes))
-            need(sound and node and indexes[-1] < node.images, "bad-offload", "it names an image that is not live")
+            live = node and node.role in ("user", "tool")
+            need(
+                sound and node and live and indexes[-1] < node.images,
+                "bad-offload",
+                "it names an image that is not live",
+            )
             images = {(target["seq"], index) for index in indexes}
             need(not images & self._offloaded, "bad-offload", "the image is already offloaded")
             self._offloaded |= images
@@ -263,12 +285,13 @@ def _is_not_started(event: Json) -> bool:
     """Whether a result is DSH's own stand-in for a call that never started: the only one that needs no tool/call."""
     error = object_or_empty(event["data"].get("error"))
     message = event["data"]["message"]
-    named = re.fullmatch(rf"(forked|interrupted)-tool-result-{re.escape(message['toolCallId'])}-(\d+)", message["id"])
+    named = re.fullmatch(
+        rf"(forked|interrupted)-tool-result-{re.escape(message['toolCallId'])}-(0|[1-9][0-9]*)", message["id"]
+    )
     if not named or (error.get("name"), error.get("code")) != ("ToolNotStartedError", "TOOL_NOT_STARTED"):
         return False
     if "sourceEventSeqs" in event:
         return False
-    cause, seq = named.groups()
-    if cause == "forked":
-        return bool(int(seq) == event["seq"])
-    return bool(message["content"] == [{"type": "text", "text": NOT_STARTED_TEXT}])
+    if named[1] == "forked":  # Its shape has been checked.
+        return True
+    return [members(block, ("type", "text")) for block in message["content"]] == [text_block(NOT_STARTED_TEXT)]

@@ -2,12 +2,29 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
 from dsh_format import Damage
 from zcode_toolkit.base.jsonio import MAX_SAFE_INTEGER, Json, is_count, object_or_empty
 from zcode_toolkit.base.paths import is_absolute_here
+from zcode_toolkit.dsh.rules.schema import (
+    ANYTHING,
+    COUNT,
+    NAME,
+    NOT_NULL,
+    POSITIVE,
+    TEXT,
+    TRUE,
+    by,
+    having,
+    list_of,
+    list_of_one,
+    maybe,
+    when,
+    word,
+)
 
 ROLES = {
     "system/message": "system",
@@ -53,6 +70,7 @@ _HEADER_KEYS = {
 }
 _ENVELOPE_KEYS = frozenset(["type", "seq", "time", "data", "surfaceOp", "sourceEventSeqs", "ignorable"])
 _TOOL_CHANGES = ("tool-addition", "tool-removal")
+_ONLY_IN_THEIR_PLACE = ("tool-result", *_TOOL_CHANGES)  # The first was retired in v4; the others are a developer's.
 QUEUES = {"agent/inbox/spliced": "inserted", "session/title-llm-request": "messages"}
 
 
@@ -80,6 +98,7 @@ def check_header(header: Json) -> None:
     for key in ("cwd", "parentSession", "agentPreset"):
         need(type(header.get(key, "")) is str, "bad-header", f"the header's {key} is not text")
     need(header.get("origin", "subagent") == "subagent", "bad-header", "the header's origin is unknown")
+    need(is_count(header.get("seedLength", 0)), "bad-header", "the header's seedLength is not a whole number")
     cwd = header.get("cwd", "/")
     need(is_absolute_here(cwd), "bad-header", f"the header's cwd {cwd} is not an absolute path on this system")
 
@@ -107,7 +126,7 @@ def source_seqs(event: Json) -> Iterator[int]:
             yield item
 
 
-def _check_sources(event: Json) -> None:
+def check_sources(event: Json) -> None:
     cited = event["sourceEventSeqs"]
     seq = event["seq"]
     need(type(cited) is list and cited, "source-seqs", "sourceEventSeqs is empty, or not a list")
@@ -123,6 +142,13 @@ def _check_sources(event: Json) -> None:
 
 
 def check_event(event: Json) -> None:
+    """What DSH needs to load the event, and that the text of a message is text."""
+    check_loadable(event)
+    if event["type"] in ROLES:
+        _TEXTS.check(message_of(event)["content"], "message-shape", "content")
+
+
+def check_loadable(event: Json) -> None:
     kind = event["type"]
     if kind in ROLES:
         _check_surface_event(event)
@@ -130,11 +156,15 @@ def check_event(event: Json) -> None:
         if "ignorable" not in event:
             need(kind not in _RETIRED_TYPES, "retired-form", "this event type was retired before v4")
             raise Damage("unknown-event", "the type is unknown to DSH, and not marked ignorable")
+        if event.get("sourceEventSeqs", []) != []:
+            check_sources(event)
     elif "surfaceOp" in event or "sourceEventSeqs" in event:
         raise Damage("surface-op", "only a message may have surfaceOp or sourceEventSeqs")
     elif kind in _DATA_RULES:
         need(type(event["data"]) is dict, "bad-envelope", "data is not an object")
         _DATA_RULES[kind](event)
+    elif kind in _READ_ON_OPENING:
+        _READ_ON_OPENING[kind].check(event["data"], "bad-record")
 
 
 def _is_replacement(operation: Any) -> bool:
@@ -151,7 +181,7 @@ def _check_surface_event(event: Json) -> None:
         need(_is_replacement(operation), "surface-op", "surfaceOp is missing or malformed")
     if "sourceEventSeqs" in event:
         need(kind != "assistant/message", "source-seqs", "an assistant message may not have sourceEventSeqs")
-        _check_sources(event)
+        check_sources(event)
     message = data if kind == "user/message" or type(data) is not dict else data.get("message")
     if type(message) is not dict:
         raise Damage("message-shape", "the event holds no message")
@@ -165,6 +195,8 @@ def _check_surface_event(event: Json) -> None:
     _check_blocks(message["content"], kind == "developer/message")
     if kind in _MESSAGE_RULES:
         _MESSAGE_RULES[kind](data, message)
+    if kind == "tool/result" and "error" in data:
+        _check_fork_result(event, message)
 
 
 def _check_source(message: Json) -> None:
@@ -181,7 +213,7 @@ def _check_blocks(blocks: list[Any], developer: bool = False) -> None:
             raise Damage("message-shape", "a block is null")
         kind = block.get("type") if type(block) is dict else None
         if kind == "text" or kind == "reasoning":
-            if type(block.get("text")) is not str:
+            if block.get("text") is None:
                 raise Damage("message-shape", f"a {kind} block has no text")
         elif kind == "tool-call":
             if not filled(block.get("id")):
@@ -198,10 +230,64 @@ def _check_assistant(data: Json, message: Json) -> None:
     source = message["source"]
     if source["kind"] != "model" or not filled(source.get("provider")) or not filled(source.get("model")):
         raise Damage("bad-source", "the reply names no provider and model")
-    if type(data.get("stream")) is not list:
-        raise Damage("no-stream", "stream is not an array")
     if data.get("usage", 0) is None:
         raise Damage("message-shape", "usage is null")
+    _check_stream(data)
+
+
+def _check_stream(data: Json) -> None:
+    stream = data.get("stream")
+    if type(stream) is not list:
+        raise Damage("no-stream", "stream is not an array")
+    for record in stream:
+        if type(record) is dict and record.get("type") == "chunk" and type(chunk := record.get("chunk")) is dict:
+            kind = chunk.get("type")
+            if kind == "block-start":
+                _check_block_type(chunk.get("blockType"))
+            elif kind == "block-end":
+                _check_block_type(object_or_empty(chunk.get("block")).get("type"))
+    if stream and "usage" not in data:
+        _check_streamed_usage(stream)
+
+
+def _check_streamed_usage(stream: list[Any]) -> None:
+    """DSH's token meter looks for the usage from the end of the stream, and stumbles over any null on its way."""
+    for record in reversed(stream):
+        need(record is not None, "no-stream", "a piece of the stream is null")
+        if object_or_empty(record).get("type") == "chunk":
+            need(record.get("chunk") is not None, "no-stream", "a chunk of the stream is missing")
+            if object_or_empty(record["chunk"]).get("type") == "usage":
+                need(record["chunk"].get("usage", 0) is not None, "no-stream", "the streamed usage is null")
+                return
+
+
+def _check_block_type(kind: Any) -> None:
+    if kind in _ONLY_IN_THEIR_PLACE:
+        raise Damage("retired-form" if kind == "tool-result" else "tool-change", f"a {kind} block may not be here")
+
+
+def _check_block_types(blocks: Any) -> None:
+    """For blocks that no model is sent, which DSH does not otherwise read."""
+    for block in blocks if type(blocks) is list else ():
+        _check_block_type(object_or_empty(block).get("type"))
+
+
+def _check_fork_result(event: Json, message: Json) -> None:
+    """A fork's stand-in for a call that never started ends its id with its seq. A pruned copy cites that seq."""
+    error = object_or_empty(event["data"]["error"])
+    if error.get("code") != "TOOL_NOT_STARTED" or not message["id"].startswith("forked-tool-result-"):
+        return
+    prefix = re.escape(f"forked-tool-result-{message['toolCallId']}-")
+    named = re.fullmatch(prefix + "(0|[1-9][0-9]{0,15})", message["id"])
+    if named is None:
+        placed = False
+    elif event["surfaceOp"] == "append":
+        placed = int(named[1]) == event["seq"] and "sourceEventSeqs" not in event
+    else:
+        placed = event.get("sourceEventSeqs") == [int(named[1])]
+    one_text = [object_or_empty(block).get("type") for block in message["content"]] == ["text"]
+    sound = placed and one_text and error.get("name") == "ToolNotStartedError"
+    need(sound, "result-shape", "it is not the stand-in that DSH writes into a fork")
 
 
 def _check_result(data: Json, message: Json) -> None:
@@ -219,6 +305,8 @@ def _check_system(data: Json, message: Json) -> None:
     need(message["source"]["kind"] == "system-prompt", "bad-source", "a system message has another source")
     typed = all(filled(object_or_empty(block).get("type")) for block in message["content"])
     need(typed, "message-shape", "a block of a system message has no type")
+    _TEXTS.check(message["content"], "message-shape", "content")
+    _SYSTEM_BLOCKS.check(message["content"], "message-shape", "content")
 
 
 def _check_developer(data: Json, message: Json) -> None:
@@ -236,6 +324,9 @@ def _check_request(event: Json) -> None:
     need(data.get("startsSeries", True) is True, "request-header", "startsSeries is not true")
     need(filled(config.get("reasoningEffort", "-")), "request-header", "reasoningEffort is empty")
     need(header.get("tools") != [], "request-header", "an empty list of tools must be left out")
+    need(header.get("tools", []) is not None, "request-header", "the list of tools is null")
+    list_of(NOT_NULL).check(header.get("tools", []), "bad-setting", "header.tools")
+    _TOOLS.check(header.get("tools", []), "request-header", "header.tools")
     if "adapterDefaults" in header:
         defaults = object_or_empty(header["adapterDefaults"])
         known = all(key in ("reasoningEffort", "maxTokens") and key in config for key in defaults)
@@ -247,10 +338,56 @@ def _check_queued(event: Json) -> None:
     need(type(queued) is list and all(type(item) is dict for item in queued), "bad-inbox", "it holds no messages")
     for message in queued:
         _check_source(message)
+        need(message.get("role") != "developer", "tool-change", "a developer's message may not be here")
+        _check_block_types(message.get("content"))
+
+
+def _check_title_request(event: Json) -> None:
+    _check_queued(event)
+    _TITLE_REQUEST.check(event["data"], "bad-title")
 
 
 def _check_attempt(event: Json) -> None:
-    need(type(event["data"].get("stream")) is list, "no-stream", "stream is not an array")
+    _check_stream({"stream": event["data"].get("stream")})
+
+
+def _check_summary(event: Json) -> None:
+    _check_block_types(event["data"].get("summary"))
+    _check_block_types(event["data"].get("rawOutput"))
+
+
+def _has_no_wrapper(blocks: Any) -> bool:
+    return type(blocks) is not list or all(object_or_empty(block).get("type") != "tool-result" for block in blocks)
+
+
+_SIZE = {"width": POSITIVE, "height": POSITIVE}
+IMAGE_MEMBERS = {
+    "attachmentId": NAME,
+    "mediaType": word("image/png image/jpeg image/webp image/gif"),
+    "bytes": COUNT,
+    **_SIZE,
+    "name": maybe(TEXT),
+    "originalDimensions": maybe(having(**_SIZE)),
+}
+_SYSTEM_BLOCKS = list_of(
+    by("type", {"tool-call": having(name=NAME), "image": having(attachment=having(**IMAGE_MEMBERS))}, ANYTHING)
+)
+_TEXTS = list_of(by("type", {"text reasoning": having(text=TEXT)}, ANYTHING))
+_TOOLS = list_of(when(lambda tool: "deferLoading" in tool, having(deferLoading=TRUE)))
+_TITLE_REQUEST = having(
+    messageSeqs=list_of(COUNT, filled=True),
+    messages=list_of_one(having(role=word("user"), content=list_of_one(having(type=word("text"))))),
+)
+_UNWRAPPED = having(content=maybe(ANYTHING.where(_has_no_wrapper, "holds a tool-result block, retired in v4")))
+# Bookkeeping that DSH's plugins read whenever a session opens. They check little, but cannot get past these faults.
+_READ_ON_OPENING = {
+    **dict.fromkeys(["permission/preset", "sandbox/mode", "approval/policy", "plan/mode", "todo/write"], NOT_NULL),
+    "working-directory/change": NOT_NULL,
+    "request/context": having(),
+    "command/run": when(lambda data: data.get("name") == "plan", having(args=maybe(TEXT))),
+    "tool/ptc-dispatch": _UNWRAPPED,
+    "team/message/queued": when(lambda data: type(data.get("message")) is dict, having(message=_UNWRAPPED)),
+}
 
 
 _MESSAGE_RULES: dict[str, Callable[[Json, Json], None]] = {
@@ -262,5 +399,7 @@ _MESSAGE_RULES: dict[str, Callable[[Json, Json], None]] = {
 _DATA_RULES: dict[str, Callable[[Json], None]] = {
     "request/header": _check_request,
     "assistant/attempt": _check_attempt,
-    **dict.fromkeys(QUEUES, _check_queued),
+    "agent/inbox/spliced": _check_queued,
+    "session/title-llm-request": _check_title_request,
+    "compaction/summary": _check_summary,
 }

@@ -8,46 +8,16 @@ from typing import Any
 
 from zcode_toolkit.base.errors import MISSHAPEN
 from zcode_toolkit.base.jsonio import Json
+from zcode_toolkit.dsh.rules.old_events import data_shapes
+from zcode_toolkit.dsh.rules.old_messages import sources
 from zcode_toolkit.dsh.rules.shapes import QUEUES
 
-_SOURCE_KINDS = """user plugin model tool agent-instructions session-reference team-message goal skill-invocation
-    skill-catalog coordinator subagent-report subagent-settled webhook agent-message"""
-_SOURCE_MEMBERS = {
-    "user": "kind rpcId clientTimeZone",
-    "plugin": "kind plugin form sections summary compactionId sourceCommandId",
-    "model": "kind provider model replayState",
-    "tool": "kind callId",
-}
-_MESSAGE_MEMBERS = "id role content source"
-_DATA_MEMBERS = {
-    "turn/start": "turn trigger",
-    "turn/end": "turn reason",
-    "step/start": "turn step",
-    "step/end": "turn step",
-    "user/message": _MESSAGE_MEMBERS,
-    "assistant/message": "turn step message usage interrupted stream content provenance",
-    "tool/call": "turn step callId name arguments",
-    "tool/result": "turn step message error meta callId content isError",
-    "agent/inbox/spliced": "target start inserted removedCount outcome",
-    "session/title": "title messageSeqs source",
-    "request/header": "header reason startsSeries",
-    "request/context": "provider model contextWindow",
-    "model/selection": "provider model reasoningEffort",
-    "permission/preset": "preset",
-    "sandbox/mode": "mode source",
-    "approval/policy": "policy source",
-    "plan/mode": "active",
-    "compaction/start": "compactionId turn sourceCommandId",
-    "compaction/end": "compactionId turn sourceCommandId error",
-    "compaction/prune": "shadowedRange shadowedSeqs shadowedTokenCount",
-    "compaction/summary": (
-        "compactionId summary shadowedRange shadowedSeqs shadowedTokenCount provider model sourceCommandId maxTokens "
-        "usage rawOutput llmStreamCall"
-    ),
-    "todo/write": "todos",
-    "subagent/descriptor": (
-        "version mode provider label agentProvider agentModel agentReasoningEffort persona toolFilter"
-    ),
+_MESSAGE_MEMBERS = frozenset(["id", "role", "content", "source"])
+# What the first releases of v0 had besides, by type of event or kind of source. These hold conversation: see `early`.
+_EARLY_MEMBERS = {
+    "assistant/message": ("content", "provenance"),
+    "tool/result": ("callId", "content", "isError"),
+    "goal": ("change",),
 }
 
 
@@ -64,16 +34,16 @@ def _tidy(kind: str, data: Json, version: int) -> Iterator[str]:
     if kind == "subagent/descriptor" and data["version"] in (1, 2):
         yield f"the subagent descriptor has the old version {data['version']}"
         data.update(version=3, mode=data.get("mode", "continuable"))
-    if kind in _DATA_MEMBERS:
-        yield from _only(data, _DATA_MEMBERS[kind])
+    if shape := data_shapes(version).get(kind):
+        yield from _only(data, shape.members.union(_EARLY_MEMBERS.get(kind, ())))
     for message in _messages(kind, data):
         yield from _only(message, _MESSAGE_MEMBERS)
         source = message["source"]
-        if type(source["kind"]) is str and source["kind"] not in _SOURCE_KINDS.split():
+        if shape := sources(version).get(source["kind"]):
+            yield from _only(source, shape.members.union(["kind"], _EARLY_MEMBERS.get(source["kind"], ())))
+        elif type(source["kind"]) is str:
             yield f"the upgrade does not know the source kind {source['kind']}"
             message["source"] = {"kind": "plugin", "plugin": source["kind"]}
-        elif source["kind"] in _SOURCE_MEMBERS:
-            yield from _only(source, _SOURCE_MEMBERS[source["kind"]])
 
 
 def _messages(kind: str, data: Json) -> Any:
@@ -84,7 +54,7 @@ def _messages(kind: str, data: Json) -> Any:
     return [data] if kind == "user/message" else []
 
 
-def _only(value: Json, members: str) -> Iterator[str]:
-    for key in sorted(value.keys() - set(members.split())):
+def _only(value: Json, members: frozenset[str]) -> Iterator[str]:
+    for key in sorted(value.keys() - members):
         yield f"the upgrade does not know the member {key}"
         del value[key]

@@ -182,7 +182,7 @@ class Checker:
             sound = False
         if self._in_order:
             self._check_order(event, sound)
-        if sound and kind in self._display.rules:
+        if sound and self._in_order and kind in self._display.rules:
             try:
                 self._display.rules[kind](event, event["data"])
             except Damage as damage:

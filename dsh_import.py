@@ -42,7 +42,7 @@ from zcode_toolkit.model.delivery import Delivery, Options
 from zcode_toolkit.model.report import Report
 
 # Faults of the twin that an append neither causes nor makes worse, and that DSH opens in spite of.
-_TOLERATED = ("half-surrogate", "block-type")
+_TOLERATED = ("half-surrogate", "block-type", "turn-reason", "repeated-message-id", "web-history")
 
 
 def _held(folder: Path) -> str:

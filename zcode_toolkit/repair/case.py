@@ -11,7 +11,7 @@ from zcode_toolkit.base.errors import ToolError
 from zcode_toolkit.base.files import shown
 from zcode_toolkit.base.paths import is_absolute_here
 from zcode_toolkit.base.text import local_time
-from zcode_toolkit.dsh.rules.findings import EFFECT_TEXT, REFUSES, STORE, TURN, Finding
+from zcode_toolkit.dsh.rules.findings import HIDES, REFUSES, STORE, TURN, Finding
 from zcode_toolkit.dsh.store import Store, Stored
 from zcode_toolkit.model.conversation import one_line
 from zcode_toolkit.repair import rewrite
@@ -20,6 +20,7 @@ from zcode_toolkit.repair.remedy import MAP_CWD, NO, YES
 _OUTCOMES = {
     REFUSES: "DSH will not open it",
     TURN: "It opens, but its next turn will fail",
+    HIDES: "It opens, but the web UI hides some or all of its chat",
     STORE: "It can stop DSH from opening other sessions too",
 }
 _CAUSES = {
@@ -31,7 +32,9 @@ _CAUSES = {
     "a newer DSH wrote it": "newer-version",
     "its file cannot be read": "unreadable",
     "a plugin wrote a record that DSH does not accept": "unknown-event plugin-source",
-    "it is in an old format, and DSH's upgrade rejects one of its records": "old-metadata retired-form",
+    "DSH's upgrade from its old format rejects one of its records": "old-metadata old-shape old-stream retired-form",
+    "one of its settings has a value that DSH does not know": "bad-setting",
+    "the end of a turn was recorded wrongly": "turn-reason",
     "a tool call and its result do not match": "call-id call-mismatch orphan-result results-apart",
     "a tool call has no result": "unanswered-call",
     "it lacks the system message that must come first": "no-system-head",
@@ -66,8 +69,8 @@ def heading(path: Path, store: Store | None) -> str:
 
 
 def problem(finding: Finding) -> str:
-    outcome = _OUTCOMES.get(finding.effect) or EFFECT_TEXT[finding.effect][0].upper() + EFFECT_TEXT[finding.effect][1:]
-    return f"{outcome}: {_CAUSE_OF.get(finding.code, 'one of its records is not in the form that DSH expects')}."
+    cause = _CAUSE_OF.get(finding.code, "one of its records is not in the form that DSH expects")
+    return f"{_OUTCOMES[finding.effect]}: {cause}."
 
 
 def name_for(path: Path, store: Store | None) -> str:

@@ -24,7 +24,7 @@ from zcode_toolkit.dsh.unrepair import Changes
 from zcode_toolkit.repair.remedy import MAP_CWD, NO, YES, Leave, Remedy, find_remedy
 from zcode_toolkit.repair.scan import images_of, patient_at, place, placement, proper_path
 
-_TIDIED = ("resaved", "repeated-message-id")  # No damage, but a repair takes them out.
+_TIDIED = ("resaved", "shared-message-id")  # No damage, but a repair takes them out.
 
 
 @dataclass

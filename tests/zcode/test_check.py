@@ -2,14 +2,17 @@
 
 import json
 import os
+import shlex
 import shutil
 import sqlite3
 import subprocess
+import sys
 from contextlib import closing
 from pathlib import Path
 
 import fake_zcode
 import pytest
+from fake_zcode_schema import KEY
 
 import zcode_tool
 from zcode_common import Store
@@ -49,7 +52,7 @@ def machine(tmp_path, monkeypatch):
     return Machine(tmp_path, monkeypatch)
 
 
-@pytest.mark.parametrize("quirk", ["", "old-ids", "remind"])
+@pytest.mark.parametrize("quirk", ["", "old-ids", "remind", "3.18"])
 def test_the_same_messages_are_no_difference(machine, quirk):
     assert machine.check(quirk) == []
     assert fake_zcode.records(machine.log, "violation") == []
@@ -65,7 +68,7 @@ def test_it_only_resumes_and_then_closes(machine):
 def test_zcode_is_kept_from_the_users_stores_and_keys(machine, monkeypatch):
     for name in ("SESSION_DB_PATH", "SESSION_DB", "STORAGE_DIR", "DATA_BASE_DIR", "PERSONAL_PROVIDER_CONFIG_FILE"):
         monkeypatch.setenv(f"ZCODE_{name}", str(machine.home / name))
-    monkeypatch.setenv("ACME_API_KEY", fake_zcode.KEY)
+    monkeypatch.setenv("ACME_API_KEY", KEY)
     catalogue = machine.entry.parents[1] / "config" / "provider" / "zcode-builtin.json"
     catalogue.parent.mkdir(parents=True)
     catalogue.touch()
@@ -149,7 +152,7 @@ def test_a_rewound_message_may_be_returned_or_not(machine, quirk):
 def test_a_check_that_cannot_run_is_an_error(machine, quirk, words):
     with pytest.raises(ToolError, match=words) as raised:
         machine.check(quirk)
-    assert fake_zcode.KEY not in str(raised.value)
+    assert KEY not in str(raised.value)
 
 
 def test_a_server_that_never_answers_is_given_up(machine, monkeypatch):
@@ -169,6 +172,30 @@ def test_without_node(machine, monkeypatch, tmp_path):
     monkeypatch.setenv("PATH", str(tmp_path))
     with pytest.raises(ToolError, match="no Node on PATH"):
         machine.check()
+
+
+def script(path, *lines):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text("\n".join(["#!/bin/sh", *lines]))
+    path.chmod(0o755)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="the stand-in for the desktop is a shell script")
+@pytest.mark.parametrize("node", [None, "v18.0.0", "v24.0.0"])
+@pytest.mark.parametrize(
+    "executable", ["zcode", "ZCode.exe", "MacOS/ZCode", "Frameworks/ZCode Helper.app/Contents/MacOS/ZCode Helper"]
+)
+def test_without_a_usable_node_the_desktop_runs_the_entry(machine, monkeypatch, tmp_path, executable, node):
+    run_the_fake = "exec " + shlex.join(fake_zcode.command(machine.log)[:-2]) + ' "$2" "$3"'
+    script(tmp_path / executable, run_the_fake)
+    if node:
+        script(tmp_path / "bin" / "node", f'case "$1" in -*) echo {node}; exit;; esac', run_the_fake)
+    monkeypatch.setattr(zcode_server, "command", REAL_COMMAND)
+    monkeypatch.setenv("PATH", str(tmp_path / "bin"))
+    monkeypatch.delenv("ELECTRON_RUN_AS_NODE", raising=False)
+    assert machine.check() == []
+    (started,) = fake_zcode.records(machine.log, "started")
+    assert started["env"].get("ELECTRON_RUN_AS_NODE") == (None if node == "v24.0.0" else "1")
 
 
 def node_runs():
@@ -199,18 +226,20 @@ def test_the_command_checks_a_moved_session(machine, capsys):
     assert "ZCode did not return it" in capsys.readouterr().out
 
 
-def test_the_entry_is_found_where_zcode_installs_it(tmp_path, monkeypatch):
-    entry = tmp_path / "Programs" / "ZCode" / "resources" / "glm" / "zcode.cjs"
+@pytest.mark.parametrize(("variable", "folder"), [("LOCALAPPDATA", "Programs/ZCode"), ("PROGRAMFILES", "ZCode")])
+def test_the_entry_is_found_where_zcode_installs_it(tmp_path, monkeypatch, variable, folder):
+    entry = tmp_path / folder / "resources" / "glm" / "zcode.cjs"
     entry.parent.mkdir(parents=True)
     entry.touch()
     monkeypatch.delenv("ZCODE_CODEG_ENTRY", raising=False)
-    monkeypatch.setenv("LOCALAPPDATA", str(tmp_path))
+    monkeypatch.setenv(variable, str(tmp_path))
     assert zcode_server.find_entry() == entry
 
 
 @pytest.mark.parametrize("named", ["", "missing\n.cjs", os.curdir])
 def test_a_missing_entry_names_the_variable(monkeypatch, named):
     monkeypatch.setenv("ZCODE_CODEG_ENTRY", named)
+    monkeypatch.delenv("PROGRAMFILES", raising=False)
     if not named and any(map(os.path.exists, ("/Applications/ZCode.app", "/opt/ZCode"))):
         pytest.skip("ZCode is installed here")
     with pytest.raises(ToolError, match=r"\A.*ZCODE_CODEG_ENTRY.*\Z"):

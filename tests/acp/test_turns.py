@@ -118,7 +118,7 @@ async def test_cancel_stops_the_turn_or_else_the_session_or_else_the_process(mac
     assert closes in (None, len(machine.calls("session/close")))  # A killed process may not have read it.
 
 
-@pytest.mark.parametrize(("script", "words"), [("stale_release", "Mine."), ("join", "Joined.")])
+@pytest.mark.parametrize(("script", "words"), [("stale_release", "Mine."), ("join", "\n\nJoined.")])
 @in_a_loop
 async def test_a_prompt_outlasts_the_turns_of_background_work(machine, script, words):
     async with machine.editor() as editor:

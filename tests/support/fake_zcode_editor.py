@@ -119,6 +119,7 @@ class Machine:
             ) as (editor.agent, process):
                 editor.hello = plain(await editor.agent.initialize(protocol_version=1, client_capabilities=can))
                 yield editor
+                await editor.agent.initialize(protocol_version=1)  # Its reply comes after any update that is still due.
         assert (process.returncode, errors.read_text()) == (0, "")
         assert KEY not in json.dumps(sent)
         assert self.records("violation") == []

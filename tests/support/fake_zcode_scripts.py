@@ -67,7 +67,13 @@ class ScriptedSession(Session):
         self.permission(sessionId="sess_unknown")
 
     def question(self, tool, arguments, **more):
-        request = {"requestId": "q1", "sessionId": self.id, "toolCallId": "c1", "toolName": tool, "input": arguments}
+        request = {
+            "requestId": f"q{self.revision}",
+            "sessionId": self.id,
+            "toolCallId": "c1",
+            "toolName": tool,
+            "input": arguments,
+        }
         return self.server.ask("interaction/requestUserInput", copies=2, **request, **more)["result"]
 
     def script_question(self):
@@ -92,6 +98,7 @@ class ScriptedSession(Session):
         answer = self.question("ExitPlanMode", {"plan": "1. Do it."}, schema={"interaction": "plan_approval"})
         if answer.get("content") == {"answer": "approve"}:
             self.switch(self.mode, "tool")
+            self.end_tool("c1", "Approved.")
 
     def answer(self):
         self.say("Twelve tests.")

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import asyncio
 import os
+from collections import defaultdict
 from collections.abc import Awaitable, Callable
 from datetime import datetime, timedelta, timezone
+from typing import NamedTuple
 
 from zcode_common import Store
 from zcode_read import Database
@@ -14,9 +16,10 @@ from zcode_toolkit.acp.approvals import PERMISSION, QUESTION
 from zcode_toolkit.acp.link import BAD_PARAMS, BAD_REQUEST, NOT_FOUND, UNKNOWN_METHOD, Link, RpcError
 from zcode_toolkit.acp.params import same_directory, word
 from zcode_toolkit.acp.selectors import MODE
-from zcode_toolkit.acp.session import OpenSession, creation
+from zcode_toolkit.acp.session import NO_MODELS, OpenSession, creation
 from zcode_toolkit.base.errors import MISSHAPEN, ToolError
 from zcode_toolkit.base.jsonio import Json, object_or_empty, text_or
+from zcode_toolkit.zcode.planning import left_planning
 from zcode_toolkit.zcode.server import (
     NO_SESSION,
     NONSENSE,
@@ -32,6 +35,13 @@ PROTOCOL_VERSION = 1
 PAGE = 100
 
 
+class _Stored(NamedTuple):
+    """What the database says of a session, and ZCode's snapshot does not."""
+
+    rewound: set[str]
+    planning: bool
+
+
 class Agent(Listener):
     def __init__(self, link: Link, db: str | None, version: str) -> None:
         self._link = link
@@ -40,11 +50,14 @@ class Agent(Listener):
         self._server: Server | None = None
         self._starting = asyncio.Lock()
         self._sessions: dict[str, OpenSession] = {}
+        # An editor may load a session while its close is still under way.
+        self._loading_or_closing: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._methods: dict[str, Callable[[Json], Awaitable[Json]]] = {
             "initialize": self._initialize,
             "session/new": self._new,
             "session/list": self._list,
             "session/load": self._load,
+            "session/close": self._close_session,
             "session/prompt": self._prompt,
             "session/cancel": self._cancel,
             "session/set_mode": self._set_mode,
@@ -84,6 +97,8 @@ class Agent(Listener):
         return self._sessions[name]
 
     async def _initialize(self, params: Json) -> Json:
+        editor_can = object_or_empty(object_or_empty(params.get("clientCapabilities")).get("session"))
+        self._link.shows_notices = type(editor_can.get("notices")) is dict
         return {
             "protocolVersion": PROTOCOL_VERSION,
             "agentInfo": {"name": "zcode-tool", "title": "ZCode (experimental)", "version": self._version},
@@ -91,7 +106,7 @@ class Agent(Listener):
                 "loadSession": True,
                 "promptCapabilities": {"image": True, "audio": False, "embeddedContext": True},
                 "mcpCapabilities": {"http": True, "sse": True},
-                "sessionCapabilities": {"list": {}},
+                "sessionCapabilities": {"list": {}, "close": {}},
             },
             "authMethods": [],
         }
@@ -103,8 +118,12 @@ class Agent(Listener):
         server = await self._started()
         snapshot = await server.call("session/create", creation(cwd, setup))
         session = OpenSession(self._link, self._started, snapshot, setup)
+        if not session.selectors.has_models:
+            await server.call("session/close", {"sessionId": session.id})
+            raise ToolError(NO_MODELS)
         await session.subscribe(server)
         self._sessions[session.id] = session
+        asyncio.get_running_loop().call_soon(session.greet)  # After the reply, which gives the editor the id.
         return {"sessionId": session.id, **session.selectors.to_json()}
 
     async def _list(self, params: Json) -> Json:
@@ -132,6 +151,10 @@ class Agent(Listener):
 
     async def _load(self, params: Json) -> Json:
         name = word(params, "sessionId")
+        async with self._loading_or_closing[name]:
+            return await self._resume(name, params)
+
+    async def _resume(self, name: str, params: Json) -> Json:
         cwd = acp_params.directory(params)
         setup = acp_params.tool_setup(params)
         server = await self._started()
@@ -144,23 +167,37 @@ class Agent(Listener):
         session = OpenSession(self._link, self._started, snapshot, setup)
         if not same_directory(session.cwd, cwd):  # ZCode would run its tools there, out of the editor's sight.
             raise RpcError(BAD_PARAMS, f"{name} works in {session.cwd}. Open that folder, then load it again.")
-        history = list(session.transcript.replay(snapshot, self._rewound(name)))
+        stored = self._stored(name)
+        history = list(session.transcript.replay(snapshot, stored.rewound))
+        earlier = self._sessions.get(name)
+        planning = earlier.selectors.planning if earlier else stored.planning
+        if planning:
+            await session.resume_planning(server)
         await session.subscribe(server)
-        if earlier := self._sessions.get(name):
+        if earlier:
             if earlier.turn:
                 raise RpcError(BAD_REQUEST, f"A prompt is running in {name}. Wait for it, or cancel it.")
-            earlier.approvals.withdraw()
+            session.take_over(earlier)
         self._sessions[name] = session
         session.show(history)
+        session.greet()
         return session.selectors.to_json()
 
-    def _rewound(self, name: str) -> set[str]:
+    def _stored(self, name: str) -> _Stored:
         store = Store(self._db)
-        if not store.path.is_file():
-            return set()
-        with store.reading() as db:
-            database = Database(store, db)
-            return rewound_ids(database, database.sessions[name]) if name in database.sessions else set()
+        if store.path.is_file():
+            with store.reading() as db:
+                database = Database(store, db)
+                if name in database.sessions:
+                    return _Stored(rewound_ids(database, database.sessions[name]), left_planning(database, name))
+        return _Stored(rewound=set(), planning=False)
+
+    async def _close_session(self, params: Json) -> Json:
+        async with self._loading_or_closing[word(params, "sessionId")]:
+            session = self._session(params)
+            await session.close()
+            del self._sessions[session.id]
+        return {}
 
     async def _prompt(self, params: Json) -> Json:
         return {"stopReason": await self._session(params).prompt(acp_params.prompt(params))}
@@ -188,8 +225,7 @@ class Agent(Listener):
         turn = session.turn if session else None
         if turn and method == "interaction/requestProviderRuntimeHeaders":
             turn.needs_account = True
-        cancelled = turn is not None and turn.cancelled.is_set()
-        if session and method in (PERMISSION, QUESTION) and not cancelled:
+        if session and method in (PERMISSION, QUESTION) and not session.cancelled:
             return await session.approvals.decide(method, params)
         return await super().answer(method, params)
 

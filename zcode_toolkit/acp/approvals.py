@@ -51,6 +51,8 @@ class Approvals:
         tool = text_or(params.get("toolName"))
         # A subagent's calls have no cards, and the editor needs one to ask about.
         borrowed = "origin" in params and not self._transcript.shown(call)
+        if borrowed:
+            self._transcript.lend(call)
         card = self._transcript.card(call, tool, params.get("input"))
         for update in self._transcript.announce(call, tool, params.get("input")):
             self._link.update(self._session_id, update)
@@ -82,7 +84,7 @@ class Approvals:
         return object_or_empty(offered[chosen]["response"]) if chosen in offered else {"decision": "deny"}
 
     async def _questions(self, params: Json, card: Json) -> Json:
-        """As permission requests, which every editor can show. So each question takes one of its listed answers."""
+        """As permission requests, which every editor can show. So a question takes only its listed answers."""
         declined = {"action": "decline"}
         interaction = object_or_empty(params.get("schema")).get("interaction")
         if interaction == "plan_approval":
@@ -93,11 +95,31 @@ class Approvals:
             return declined
         answers = {}
         for question in params["questions"]:
-            offered = {f"answer-{number}": one for number, one in enumerate(question["options"], 1)}
-            options = [_option(name, one["label"], "allow_once") for name, one in offered.items()]
-            options.append(_option("skip", "Do not answer", "reject_once"))
-            chosen = await self._choose(params, {**card, "title": question["question"]}, options)
-            if chosen not in offered:
+            chosen = await self._answers(params, card, question)
+            if not chosen:
                 return declined
-            answers[question["question"]] = offered[chosen]["value"]
+            answers[question["question"]] = chosen if question.get("multiSelect") else chosen[0]
         return {"action": "accept", "content": {"answers": answers}}
+
+    async def _answers(self, params: Json, card: Json, question: Json) -> list[str]:
+        """Empty if declined. A request takes one pick, so a question with several answers is asked until Done."""
+        left = {f"answer-{number}": one for number, one in enumerate(question["options"], 1)}
+        notes = [f"- {one['label']}: {one['description']}" for one in left.values() if one.get("description")]
+        card = {**card, "title": question["question"], "content": text_content("\n".join(notes))}
+        if question.get("multiSelect"):
+            card["title"] += " (pick one or more)"
+        picked: list[Json] = []
+        while left:
+            options = [_option(name, one["label"], "allow_once") for name, one in left.items()]
+            if picked:
+                options.append(_option("done", "Done: " + ", ".join(one["label"] for one in picked), "allow_once"))
+            options.append(_option("skip", "Do not answer", "reject_once"))
+            chosen = await self._choose(params, card, options)
+            if chosen == "done":
+                break
+            if chosen not in left:
+                return []
+            picked.append(left.pop(chosen))
+            if not question.get("multiSelect"):
+                break
+        return [one["value"] for one in picked]

@@ -30,6 +30,7 @@ class RpcError(ToolError):
 
 class Link:
     def __init__(self, source: IO[bytes], sink: IO[bytes]) -> None:
+        self.shows_notices = False
         self._source = source
         self._sink = sink
         self._ended = asyncio.Event()
@@ -49,6 +50,14 @@ class Link:
 
     def update(self, session_id: str, update: Json) -> None:
         self._write({"method": "session/update", "params": {"sessionId": session_id, "update": update}})
+
+    def warn(self, session_id: str, text: str) -> None:
+        """As a notice if the editor can show one, or else as a paragraph of the thread."""
+        if self.shows_notices:
+            self.update(session_id, {"sessionUpdate": "notice", "severity": "warning", "title": text})
+        else:
+            content = {"type": "text", "text": f"\n\n{text}\n\n"}
+            self.update(session_id, {"sessionUpdate": "agent_message_chunk", "content": content})
 
     async def ask(self, method: str, params: Json, unless: asyncio.Future[None], seconds: float) -> Json:
         """The editor's result. Empty if it sends an error, or nothing in time, or `unless` comes first."""

@@ -7,7 +7,15 @@ from zcode_toolkit.base.jsonio import Json, object_or_empty, string, text_or
 
 MODEL, MODE, THOUGHT = "model", "mode", "thought_level"
 _UNSET = "unset"  # ACP wants a current value, and a moved session may have none.
-_MODES = ("build", "edit", "plan", "guarded", "auto", "yolo")  # A snapshot names only the current one.
+BUILD, PLAN = "build", "plan"
+# What each allows: a snapshot names only the current one. Not `auto`, which in ZCode 4.0.0 denies every tool.
+_MODES = {
+    BUILD: "Asks before editing files or running commands that change things",
+    "edit": "Edits files without asking, and otherwise asks as Build does",
+    PLAN: "Reads and plans, and changes nothing until you approve the plan",
+    "guarded": "Edits files and runs commands without asking, except commands that ZCode finds dangerous",
+    "yolo": "Edits files and runs any command without asking",
+}
 _NAMES = {MODEL: "Model", MODE: "Mode", THOUGHT: "Thought level"}
 
 
@@ -21,7 +29,9 @@ class Selectors:
         models = settings["model"]["available"]
         self._models = {_model_value(model["ref"]): model for model in models if not model.get("disabledReason")}
         self._levels: dict[str, str] = {}
-        self.current: dict[str, str] = {}
+        # In ZCode 3.18 and 4.0.0 plan mode is a flag, and the settings go on naming the mode beneath it.
+        self.planning = False
+        self._reported: dict[str, str] = {}
         self.take(settings)
 
     def take(self, settings: Json) -> None:
@@ -29,11 +39,31 @@ class Selectors:
         thought = settings["thoughtLevel"]
         levels = thought["available"] if thought["enabled"] else []
         self._levels = {string(level["value"]): string(level["label"]) for level in levels}
-        self.current = {
+        self._reported = {
             MODEL: _model_value(model) if model else _UNSET,
             MODE: string(settings["mode"]["current"]),
             THOUGHT: text_or(thought.get("current") or thought.get("defaultLevel"), _UNSET),
         }
+
+    def take_event(self, payload: Json) -> None:
+        """From a `session.updated` event. One of them says that the mode has changed, whoever changed it."""
+        if "previousMode" in payload:
+            self._reported[MODE] = string(payload["mode"])
+            self.planning = payload.get("planEnabled") is True
+
+    @property
+    def current(self) -> dict[str, str]:
+        """Values, by selector."""
+        return {**self._reported, MODE: PLAN} if self.planning else dict(self._reported)
+
+    def selections(self) -> list[tuple[str, str]]:
+        """What to select, in order, to come to the current values."""
+        beneath = list(self._reported.items())
+        return [*beneath, (MODE, PLAN)] if self.planning else beneath
+
+    @property
+    def has_models(self) -> bool:
+        return bool(self._models)
 
     @property
     def uses_account(self) -> bool:
@@ -48,12 +78,18 @@ class Selectors:
             }
         return self._levels if selector == THOUGHT else {mode: mode.title() for mode in _MODES}
 
-    def _shown(self, selector: str) -> dict[str, str]:
-        choices = self.choices(selector)
+    def _shown(self, selector: str, value_key: str) -> list[Json]:
+        names = self.choices(selector)
         current = self.current[selector]
-        if current in choices:
-            return choices
-        return {current: "Not selected" if current == _UNSET else f"{current} (unavailable)", **choices}
+        if current not in names:
+            names = {current: "Not selected" if current == _UNSET else f"{current} (unavailable)", **names}
+        shown = []
+        for value, name in names.items():
+            choice = {value_key: value, "name": name}
+            if selector == MODE and value in _MODES:
+                choice["description"] = _MODES[value]
+            shown.append(choice)
+        return shown
 
     def options(self) -> list[Json]:
         return [
@@ -63,7 +99,7 @@ class Selectors:
                 "category": selector,
                 "type": "select",
                 "currentValue": self.current[selector],
-                "options": [{"value": value, "name": label} for value, label in self._shown(selector).items()],
+                "options": self._shown(selector, "value"),
             }
             for selector, name in _NAMES.items()
             if selector != THOUGHT or self._levels
@@ -71,10 +107,9 @@ class Selectors:
 
     def to_json(self) -> Json:
         """With `modes` too, for editors that predate `configOptions`."""
-        modes = [{"id": mode, "name": name} for mode, name in self._shown(MODE).items()]
         return {
             "configOptions": self.options(),
-            "modes": {"currentModeId": self.current[MODE], "availableModes": modes},
+            "modes": {"currentModeId": self.current[MODE], "availableModes": self._shown(MODE, "id")},
         }
 
     def change(self, selector: str, value: str) -> tuple[str, Json]:

@@ -9,16 +9,23 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
+from zcode_toolkit.acp import commands
+from zcode_toolkit.acp.activity import Activity
 from zcode_toolkit.acp.approvals import Approvals
-from zcode_toolkit.acp.link import BAD_REQUEST, Link, RpcError
-from zcode_toolkit.acp.selectors import MODE, Selectors
+from zcode_toolkit.acp.link import BAD_PARAMS, BAD_REQUEST, NOT_FOUND, Link, RpcError
+from zcode_toolkit.acp.selectors import BUILD, MODE, PLAN, Selectors
 from zcode_toolkit.acp.updates import Transcript
 from zcode_toolkit.base.errors import ToolError
 from zcode_toolkit.base.jsonio import Json, object_or_empty, string, text_or, whole
 from zcode_toolkit.zcode.server import NO_MODEL, NO_SESSION, Refusal, Server, error_text
 
 CANCEL_SECONDS = 10.0
+CLOSE_SECONDS = 10.0
 RELEASE_SECONDS = 5.0
+NO_MODELS = (
+    "ZCode has no model that an editor can use. The models of a ZCode account need credentials that only ZCode's "
+    "desktop can supply. Add an API-key provider in ZCode's settings, then restart this agent."
+)
 _STOP_REASONS = {
     "success": "end_turn",
     "cancelled": "cancelled",
@@ -33,8 +40,14 @@ _ACCOUNT = (
 
 
 def creation(cwd: str, setup: Json) -> Json:
-    """Deferred, so that a thread that is opened and never used leaves nothing in ZCode's list."""
-    return {"workspace": {"workspacePath": cwd, "workspaceKey": cwd}, "persistence": "deferred", **setup}
+    return {
+        "workspace": {"workspacePath": cwd, "workspaceKey": cwd},
+        # So that a thread that is opened and never used leaves nothing in ZCode's list.
+        "persistence": "deferred",
+        # Or ZCode 4.0.0 takes the mode last picked in any thread of the project, which may be Yolo.
+        "mode": BUILD,
+        **setup,
+    }
 
 
 @dataclass
@@ -60,17 +73,48 @@ class OpenSession:
         self.transcript = Transcript(self.cwd)
         self.approvals = Approvals(link, self.id, self.transcript)
         self.turn: Turn | None = None
+        self._announced = self.selectors.current
         self._link = link
         self._start = start
         self._setup = setup
         self._server: Server | None = None
         self._attaching = asyncio.Lock()
-        self._running = False  # Whether any turn is: finished background work starts its own.
+        self._activity = Activity(self.id)
+        self._commands = list(commands.offer(snapshot.get("slashCommands")))
+        self._work: asyncio.Future[str] | None = None  # Runs the latest prompt.
+        self._stopping: asyncio.Future[None] | None = None  # Carries out the latest cancel.
+        self._closed = False
         self._used = bool(snapshot["messages"])
 
     def show(self, updates: Iterable[Json]) -> None:
         for update in updates:
             self._link.update(self.id, update)
+
+    def greet(self) -> None:
+        """What the editor is sent once it knows the session: the commands, and what will not work as in ZCode."""
+        self.show(self._commands)
+        if not self.selectors.has_models:
+            self._link.warn(self.id, NO_MODELS)
+        elif self.selectors.uses_account:
+            self._link.warn(self.id, _ACCOUNT)
+        # ZCode 4.0.0 takes one list or the other. Merging them would mean reading the user's, which can hold keys.
+        if servers := self._setup.get("mcpServers"):
+            names = ", ".join(server["name"] for server in servers)
+            self._link.warn(
+                self.id,
+                f"This thread uses the editor's MCP servers ({names}) in place of any that you have set up in ZCode. "
+                "To have both, add ZCode's to the editor.",
+            )
+
+    def take_over(self, earlier: OpenSession) -> None:
+        """From the same session, which the editor has loaded again while ZCode may be at work in it."""
+        earlier.approvals.withdraw()
+        self._activity = earlier._activity
+        self._stopping = earlier._stopping
+
+    async def resume_planning(self, server: Server) -> None:
+        await self._change(server, self.selectors, MODE, PLAN)
+        self._announced = self.selectors.current  # The reply to the load tells the editor.
 
     async def subscribe(self, server: Server) -> None:
         await server.call("session/subscribe", {"sessionId": self.id, "deliveryKind": "desktop-continuous"})
@@ -88,107 +132,170 @@ class OpenSession:
                         raise
                     again = {"sessionId": self.id, **creation(self.cwd, self._setup)}
                     snapshot = await server.call("session/create", again)
-                # ZCode takes the mode from the last reply, which may allow more than the one that the editor shows.
                 restored = Selectors(snapshot["settings"])
-                for selector, value in self.selectors.current.items():
-                    if value != restored.current[selector] and value in restored.choices(selector):
-                        restored.take(await self._change(server, restored, selector, value))
+                for selector, value in self.selectors.selections():
+                    # The mode always: ZCode takes it from the last reply, and does not report the plan flag.
+                    needed = selector == MODE or value != restored.current[selector]
+                    if needed and value in restored.choices(selector):
+                        await self._change(server, restored, selector, value)
                 await self.subscribe(server)
-                before = self.selectors.current
                 self.selectors = restored
-                self._announce(before)
+                self._announce()
             return server
 
-    async def _change(self, server: Server, selectors: Selectors, selector: str, value: str) -> Any:
+    async def _change(self, server: Server, selectors: Selectors, selector: str, value: str) -> None:
         method, params = selectors.change(selector, value)
-        return (await server.call(method, {"sessionId": self.id, **params}))["settings"]
+        reply = await server.call(method, {"sessionId": self.id, **params})
+        selectors.take(reply["settings"])
+        if selector == MODE:
+            selectors.planning = value == PLAN  # Any other mode switches the flag off.
 
-    def _announce(self, before: dict[str, str]) -> None:
+    def _announce(self) -> None:
+        """Tells the editor of the selectors, if they have changed."""
         now = self.selectors.current
-        if now[MODE] != before[MODE]:
+        if now[MODE] != self._announced[MODE]:
             self.show([{"sessionUpdate": "current_mode_update", "currentModeId": now[MODE]}])
-        if now != before:
+        if now != self._announced:
             self.show([{"sessionUpdate": "config_option_update", "configOptions": self.selectors.options()}])
-
-    def _take(self, settings: Json) -> None:
-        before = self.selectors.current
-        self.selectors.take(settings)
-        self._announce(before)
+        self._announced = now
 
     async def select(self, selector: str, value: str) -> None:
         server = await self._attached()
-        self._take(await self._change(server, self.selectors, selector, value))
-        if (reported := self.selectors.current[selector]) != value:  # CLI 0.16.5 does this with `plan`.
+        await self._change(server, self.selectors, selector, value)
+        self._announce()
+        if (reported := self.selectors.current[selector]) != value:
             raise ToolError(f"ZCode accepted {value}, but reports {reported}. Select another, or update ZCode.")
 
     def notice(self, method: str, params: Json) -> None:
         turn = self.turn
         if method == "state.updated":
             if self._server and "thoughtLevel" in object_or_empty(params.get("patch")):
-                self._take(params["patch"])
+                self.selectors.take(params["patch"])
+                self._announce()
             if turn and params.get("reason") in ("prompt_completed", "prompt_failed"):
                 turn.release = params
         else:
-            kind = params["type"]
-            payload = object_or_empty(params.get("payload"))
-            self.show(self.transcript.event(kind, payload))
-            if kind == "permission.resolved":  # A hook or a rule may have decided first.
-                self.approvals.withdraw(text_or(payload.get("requestId")))
-            elif kind in ("turn.started", "turn.completed", "turn.failed"):
-                self._running = kind == "turn.started"
-                self._used = True
-                if turn and not self._running and payload.get("inputId") == turn.id:
-                    turn.outcome = payload
+            self._event(params["type"], object_or_empty(params.get("payload")))
         if turn:
             turn.news.set()
 
+    def _event(self, kind: str, payload: Json) -> None:
+        turn = self.turn
+        self.show(self.transcript.event(kind, payload))
+        self._activity.take(kind, payload, turn.id if turn else None)
+        if kind == "session.updated":
+            self.selectors.take_event(payload)
+            self._announce()
+        elif kind == "permission.resolved":  # A hook or a rule may have decided first.
+            self.approvals.withdraw(text_or(payload.get("requestId")))
+        elif kind == "turn.started":
+            self._used = True
+        elif kind in ("turn.completed", "turn.failed"):
+            self._used = True
+            if turn and payload.get("inputId") == turn.id:
+                turn.outcome = payload
+            elif kind == "turn.failed":  # No prompt will end with this error.
+                reason = error_text(payload.get("error"))
+                self._link.warn(self.id, f"ZCode failed while it followed up on background work: {reason}.")
+
     def lost(self) -> None:
         self._server = None
-        self._running = False
+        self._activity.reset()
         self.approvals.forget()
         self.show(self.transcript.close_all())
         if self.turn:
             self.turn.news.set()
 
+    @property
+    def cancelled(self) -> bool:
+        """From a cancel until the next prompt."""
+        return self._activity.halted or (self.turn is not None and self.turn.cancelled.is_set())
+
     def cancel(self) -> None:
+        """With no prompt open too, since ZCode may be at work by itself."""
         if self.turn:
             self.turn.cancelled.set()
         self.approvals.withdraw()
+        if self._server is None or (self._stopping and not self._stopping.done()):
+            return
+        sent = self.turn is not None and self.turn.sent_to is not None
+        if sent:
+            self._server.post("session/stop", {"sessionId": self.id})
+        self._activity.halt(self._server)
+        self._stopping = asyncio.ensure_future(self._see_stopped(self._server, self._work if sent else None))
+
+    async def _see_stopped(self, server: Server, work: asyncio.Future[str] | None) -> None:
+        """ZCode only acknowledges a stop, and CLI 0.16.5 ignores it, so the work gets a deadline."""
+
+        async def all_ended() -> None:
+            if work:
+                await asyncio.wait([work])
+            await self._activity.settled()
+
+        try:
+            await asyncio.wait_for(all_ended(), CANCEL_SECONDS)
+        except asyncio.TimeoutError:
+            await self._unload(server)
+
+    async def _stopped(self) -> None:
+        if self._stopping:
+            await asyncio.shield(self._stopping)
+
+    async def _unload(self, server: Server) -> None:
+        """Ends all of this session's work. Only if that fails does the app-server go, with every other session."""
+        try:
+            await asyncio.wait_for(server.call("session/close", {"sessionId": self.id}), CLOSE_SECONDS)
+        except (asyncio.TimeoutError, ToolError) as error:
+            already_gone = isinstance(error, Refusal) and error.code == NO_SESSION
+            if not already_gone:
+                server.give_up("was ended, because a session's work did not stop", "Send the prompt again.")
+        self.lost()
+
+    async def close(self) -> None:
+        self._closed = True
+        self.cancel()
+        await self._stopped()
+        if self._server:
+            await self._unload(self._server)
 
     async def prompt(self, message: Json) -> str:
-        """Runs one turn, and returns why it stopped."""
+        """Runs one turn and whatever its subagents lead to, and returns why it stopped."""
         if self.turn:
             raise RpcError(BAD_REQUEST, "A prompt is already running in this session. Wait for it, or cancel it.")
+        if self._closed:
+            raise RpcError(NOT_FOUND, f"The session {self.id} is not open. Load it, or start a new one.")
         turn = Turn()
         self.turn = turn
-        work = asyncio.ensure_future(self._run(turn, message))
+        work = self._work = asyncio.ensure_future(self._run(turn, message))
         cancelled = asyncio.ensure_future(turn.cancelled.wait())
         either: list[asyncio.Future[Any]] = [work, cancelled]
         try:
             await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
             if not turn.cancelled.is_set():
                 return work.result()
-            if turn.sent_to and not work.done():
-                await self._stop(turn.sent_to, work)
+            await self._stopped()
             return "cancelled"  # ACP asks for this, whatever the stop did to the turn.
         finally:
             self.turn = None
             _discard(work, cancelled)
 
-    async def _stop(self, server: Server, work: asyncio.Future[str]) -> None:
-        """ZCode only acknowledges a stop, and CLI 0.16.5 ignores it, so the turn gets a deadline."""
-        stop = asyncio.ensure_future(server.call("session/stop", {"sessionId": self.id}))
-        try:
-            await asyncio.wait([work], timeout=CANCEL_SECONDS)
-            if not work.done():
-                server.give_up("was ended, because a cancelled turn did not stop", "Send the prompt again.")
-        finally:
-            _discard(stop)
-
     async def _run(self, turn: Turn, message: Json) -> str:
+        if commands.argument(commands.GOAL, message["content"]) is not None:
+            raise RpcError(BAD_PARAMS, "/goal needs ZCode's desktop. Send the goal as an ordinary prompt.")
+        await self._stopped()
+        if (task := commands.argument(commands.PLAN, message["content"])) is not None:
+            await self.select(MODE, PLAN)
+            if not task and "attachments" not in message:
+                return _STOP_REASONS["success"]
+            message = {**message, "content": task}
+        # A prompt sent during a turn of ZCode's own would wait in ZCode's queue, where no cancel reaches it.
+        await self._activity.between_turns()
         server = await self._attached()
+        if not self.selectors.has_models:  # ZCode would accept the prompt, and fail later without saying why.
+            raise ToolError(NO_MODELS)
         if turn.cancelled.is_set():
             return "cancelled"
+        self._activity.allow()
         turn.sent_to = server
         try:
             accepted = await server.call("session/send", {"sessionId": self.id, "inputId": turn.id, **message})
@@ -197,7 +304,12 @@ class OpenSession:
                 raise
             raise ToolError(_ACCOUNT if self.selectors.uses_account else f"{refusal} Select a model.") from None
         await self._ended(turn, server, whole(accepted.get("stateRevision")))
-        return self._stop_reason(turn)
+        reason = self._stop_reason(turn)
+        if not server.failure:
+            await self._activity.settled()  # An editor offers its Stop button only while a prompt is open.
+            if server.failure:
+                raise server.failure
+        return reason
 
     async def _ended(self, turn: Turn, server: Server, accepted: int) -> None:
         def released() -> bool:  # A notice that is no newer than our prompt is about the one before.
@@ -207,7 +319,7 @@ class OpenSession:
             if server.failure:
                 raise server.failure
             # A prompt that fails early, or that joins a running turn, has no last event of its own.
-            if released() and not self._running:
+            if released() and not self._activity.turn_running:
                 return
             await turn.next_news()
         with suppress(asyncio.TimeoutError):  # ZCode's lock outlives the last event, and would refuse the next prompt.

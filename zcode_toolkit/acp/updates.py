@@ -7,7 +7,8 @@ import re
 from collections.abc import Container, Iterator
 from typing import Any
 
-from zcode_toolkit.base.jsonio import Json, object_or_empty, string, text_or
+from zcode_toolkit.acp.stream import Stream
+from zcode_toolkit.base.jsonio import Json, object_or_empty, string, text_or, whole
 from zcode_toolkit.model.conversation import one_line
 from zcode_toolkit.zcode.server import call_id, is_hidden, message_id, without_keys
 
@@ -59,13 +60,28 @@ def plan(todos: Any) -> Iterator[Json]:
         yield {"sessionUpdate": "plan", "entries": entries}
 
 
+def _usage(used: int, size: int) -> Iterator[Json]:
+    if used and size:
+        yield {"sessionUpdate": "usage_update", "used": used, "size": size}
+
+
+def _context_tokens(usage: Json) -> int:
+    """As ZCode 4.0.0 counts them: the input already includes what was cached."""
+    if whole(usage.get("inputTokens")):
+        return whole(usage["inputTokens"]) + whole(usage.get("outputTokens"))
+    return whole(usage.get("totalTokens"))
+
+
 class Transcript:
     """What the editor has been shown of one session."""
 
     def __init__(self, cwd: str) -> None:
         self._cwd = cwd
         self._open: dict[str, Json] = {}  # Later events name a call by its id alone.
+        self._lent: set[str] = set()
+        self._streams = {step: Stream() for step in _CHUNKS}
         self._spoke = False
+        self._new_paragraph = False
 
     def card(self, name: str, tool: str, arguments: Any) -> Json:
         """A call as ACP describes one. The model wrote the arguments, so any of them may be of the wrong type."""
@@ -103,16 +119,15 @@ class Transcript:
             yield {"sessionUpdate": "tool_call_update", "toolCallId": name, "status": status, "content": content}
 
     def close_all(self) -> Iterator[Json]:
+        """Except a subagent's question, which may outlive the turn, and is closed when it is settled."""
         for name in list(self._open):
-            yield from self._close(name, False, _UNFINISHED)
+            if name not in self._lent:
+                yield from self._close(name, False, _UNFINISHED)
 
     def event(self, kind: str, payload: Json) -> Iterator[Json]:
         step = payload.get("kind")
         if kind == "model.streaming" and step in _CHUNKS:
-            if delta := string(payload.get("delta", "")):
-                if step == "text_delta":
-                    self._spoke = True
-                yield {"sessionUpdate": _CHUNKS[step], "content": _text(delta)}
+            yield from self._chunk(step, string(payload.get("delta", "")))
         elif kind == "model.streaming" and step in ("tool_input_start", "tool_call"):
             if text_or(payload.get("toolName")).strip():
                 yield from self.announce(string(payload["toolCallId"]), payload["toolName"], payload.get("input"))
@@ -122,13 +137,47 @@ class Transcript:
             yield from self._close(string(payload["toolCallId"]), False, "Permission was denied.")
         elif kind == "session.titleUpdated":
             yield {"sessionUpdate": "session_info_update", "title": string(payload["title"])}
+        elif kind == "session.updated" and "stopReason" in payload:
+            yield from self._reply_ended(payload)
+        elif kind == "streamRecovery.updated" and "discardedTextBytes" in payload:
+            yield from self._reply_discarded()
         elif kind == "turn.started":
             self._spoke = False
+            # No message of the user's parts a turn of ZCode's own from the one before.
+            self._new_paragraph = payload.get("inputVisibility") == "model-only"
+            self._end_streams()
         elif kind in ("turn.completed", "turn.failed"):
-            if not self._spoke and payload.get("resultType") == "success" and text_or(payload.get("response")):
-                yield {"sessionUpdate": "agent_message_chunk", "content": _text(payload["response"])}
+            if not self._spoke and payload.get("resultType") == "success":
+                yield from self._chunk("text_delta", text_or(payload.get("response")))
             self._spoke = False
             yield from self.close_all()
+
+    def _chunk(self, step: str, delta: str) -> Iterator[Json]:
+        text = self._streams[step].take(delta)
+        if not text:
+            return
+        if step == "text_delta":
+            if self._new_paragraph and not self._spoke:
+                text = "\n\n" + text
+            self._spoke = True
+        yield {"sessionUpdate": _CHUNKS[step], "content": _text(text)}
+
+    def _end_streams(self) -> None:
+        for stream in self._streams.values():
+            stream.end()
+
+    def _reply_ended(self, payload: Json) -> Iterator[Json]:
+        if payload.get("querySource", "main_turn") == "main_turn":  # Not the request for a title or a summary.
+            self._end_streams()
+            used = _context_tokens(object_or_empty(payload.get("usage")))
+            yield from _usage(used, whole(payload.get("contextWindow")))
+
+    def _reply_discarded(self) -> Iterator[Json]:
+        for stream in self._streams.values():
+            stream.retry()
+        for name, card in list(self._open.items()):
+            if not card["rawInput"]:  # The stream broke within its arguments, and the retry gives it a new id.
+                yield from self._close(name, False, _UNFINISHED)
 
     def _progress(self, name: str, payload: Json) -> Iterator[Json]:
         step = payload["kind"]
@@ -154,16 +203,25 @@ class Transcript:
     def shown(self, name: str) -> bool:
         return name in self._open
 
+    def lend(self, name: str) -> None:
+        """Marks a card as made for a question, so that only `settle` closes it."""
+        self._lent.add(name)
+
     def settle(self, name: str, allowed: bool) -> Iterator[Json]:
         """Closes a card that was made for a question, when no event of ZCode's will."""
+        self._lent.discard(name)
         return self._close(name, allowed, "")
 
     def replay(self, snapshot: Json, rewound: Container[str]) -> Iterator[Json]:
         for message in snapshot["messages"]:
             if not is_hidden(message) and message_id(message) not in rewound:
+                retried = object_or_empty(message["info"].get("error")).get("name") == "StreamRecoveryDiscarded"
                 for part in message["parts"]:
-                    yield from self._part(message, part)
+                    if not retried or part["type"] == "tool":  # Its calls did run. Its words are said again.
+                        yield from self._part(message, part)
         yield from plan(snapshot.get("todos") or None)
+        usage = object_or_empty(object_or_empty(snapshot.get("runtime")).get("contextUsage"))
+        yield from _usage(whole(usage.get("used")), whole(usage.get("size")))
 
     def _part(self, message: Json, part: Json) -> Iterator[Json]:
         speaker = "user_message_chunk" if message["info"]["role"] == "user" else "agent_message_chunk"

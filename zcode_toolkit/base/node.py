@@ -19,10 +19,18 @@ def node_version() -> str | None:
         return None
 
 
+def _is_at_least(version: str | None, needed: int) -> bool:
+    found = re.match(r"v(\d+)", version or "")
+    return found is not None and int(found[1]) >= needed
+
+
+def has_node(needed: int) -> bool:
+    return _is_at_least(node_version(), needed)
+
+
 def require_node(needed: int, purpose: str) -> str:
     version = node_version()
-    found = re.match(r"v(\d+)", version or "")
-    if not found or int(found[1]) < needed:
+    if not _is_at_least(version, needed):
         have = f"the Node on PATH is {version}" if version else "there is no Node on PATH"
         raise ToolError(f"{purpose} needs Node {needed} or later, and {have}. Install it from nodejs.org.")
     return shutil.which("node") or "node"

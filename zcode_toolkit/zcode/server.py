@@ -10,7 +10,7 @@ import shutil
 import signal
 import subprocess
 import sys
-from collections.abc import Coroutine, Iterator, Mapping
+from collections.abc import Coroutine, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -18,9 +18,10 @@ from typing import Any
 from zcode_read import Database, Session, stored_rows
 from zcode_toolkit.base.errors import MIB, MISSHAPEN, ToolError, size_text
 from zcode_toolkit.base.jsonio import Json, dumps, loads, mend_surrogates, object_or_empty, text_or
-from zcode_toolkit.base.node import require_node
+from zcode_toolkit.base.node import has_node, require_node
 from zcode_toolkit.base.text import printable
 from zcode_toolkit.model.conversation import one_line
+from zcode_toolkit.zcode import desktop
 from zcode_toolkit.zcode.chain import branch
 
 ENTRY = "ZCODE_CODEG_ENTRY"
@@ -36,9 +37,13 @@ NONSENSE = "sent something that is not its protocol"
 
 _BUILT_IN = "ZCODE_BUILTIN_PROVIDER_CONFIG_FILE"
 _PERSONAL = "ZCODE_PERSONAL_PROVIDER_CONFIG_FILE"
+_PREFERENCES = "session/requestRuntimePreferences"
+# 4.0.0 runs every subagent in the background unless this preference is false. 3.18 does not know it, and then
+# refuses to open the session. Neither says which version it is, so the preference is sent until it is refused.
+_ALWAYS_BACKGROUND = "agentAlwaysBackgroundEnabled"
 # What a host with no desktop and no credentials can say. Any other request gets "unknown method".
 _ANSWERS: dict[str, Json] = {
-    "session/requestRuntimePreferences": {
+    _PREFERENCES: {
         "nativeSearchEnhancementsEnabled": False,
         "askUserQuestionAutoResolutionEnabled": False,
     },
@@ -63,7 +68,12 @@ class Refusal(ToolError):
     def __init__(self, method: str, error: Json) -> None:
         self.code = error.get("code")
         self.words = error_text(error)
+        self._message = text_or(error.get("message"))
         super().__init__(f"ZCode refused {method}: {self.words}.")
+
+    def mentions(self, word: str) -> bool:
+        """In the whole message, of which `words` may hide some."""
+        return word in self._message
 
 
 def without_keys(text: str) -> str:
@@ -77,27 +87,22 @@ def error_text(error: Any) -> str:
     return printable(one_line(without_keys(message[:4000]), 400)).rstrip(".")
 
 
-def _install_folders() -> Iterator[Path]:
-    if local := os.environ.get("LOCALAPPDATA"):
-        yield Path(local, "Programs", "ZCode", "resources")
-    for folder in (Path("/Applications"), Path.home() / "Applications"):
-        yield folder / "ZCode.app" / "Contents" / "Resources"
-    yield Path("/opt/ZCode/resources")
-
-
 def find_entry() -> Path:
     if named := os.environ.get(ENTRY, "").strip():
         entry = Path(os.path.abspath(os.path.expanduser(named)))
         if os.path.isfile(entry):
             return entry
         raise ToolError(f"{ENTRY} is {printable(named)}, which is not a file. Set it to the path of ZCode's zcode.cjs.")
-    for folder in _install_folders():
+    for folder in desktop.resource_folders():
         if os.path.isfile(entry := folder / "glm" / "zcode.cjs"):
             return entry
     raise ToolError(f"ZCode is not in its usual place. Install it, or set {ENTRY} to the path of its zcode.cjs.")
 
 
 def command(entry: Path) -> list[str]:
+    built_in = desktop.executable(entry)
+    if built_in and not has_node(NODE_NEEDED):
+        return [built_in, str(entry), "app-server", "--stdio"]
     node = shutil.which("node") or require_node(NODE_NEEDED, "ZCode's app-server")
     # A version manager's shim finds Node through the home folder, which the check replaces.
     with suppress(OSError, subprocess.TimeoutExpired):
@@ -171,27 +176,46 @@ class Server:
         self._tasks: set[asyncio.Task[None]] = set()
         self._sent = 0
         self._heard = False
+        self._in_desktop = False
+        self._asks_for_foreground = True
         self._spawn(self._read())
 
     @classmethod
     async def start(cls, entry: Path, env: dict[str, str], listener: Listener, cwd: Path | None = None) -> Server:
         words = command(entry)
+        in_desktop = words[0] == desktop.executable(entry)
         try:
             process = await asyncio.create_subprocess_exec(
                 *words,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.DEVNULL,  # Its log may quote a key.
-                env=env,
+                env={**env, **desktop.AS_NODE} if in_desktop else env,
                 cwd=cwd,
                 limit=MAX_REPLY,
                 start_new_session=True,
             )
         except OSError as error:
             raise ToolError(f"{words[0]} cannot be started: {error.strerror}. Check the Node on PATH.") from None
-        return cls(process, listener)
+        server = cls(process, listener)
+        server._in_desktop = in_desktop
+        return server
 
     async def call(self, method: str, params: Json) -> Json:
+        try:
+            return await self._call(method, params)
+        except Refusal as refusal:
+            if method not in ("session/create", "session/resume") or not refusal.mentions(_ALWAYS_BACKGROUND):
+                raise
+        self._asks_for_foreground = False
+        return await self._call(method, params)
+
+    def post(self, method: str, params: Json) -> None:
+        """A request whose reply is of no use, because only later events say whether it worked."""
+        self._sent += 1
+        self._write({"id": self._sent, "method": method, "params": params})
+
+    async def _call(self, method: str, params: Json) -> Json:
         if self.failure:
             raise self.failure
         self._sent += 1
@@ -280,7 +304,7 @@ class Server:
     def _old_node(self) -> str:
         """Asked only after a failed start, since what a build needs is its own affair."""
         try:
-            if not self._heard and not self.failure:
+            if not (self._heard or self.failure or self._in_desktop):
                 require_node(NODE_NEEDED, "It")
         except ToolError as error:
             return str(error)
@@ -305,6 +329,8 @@ class Server:
         except (RecursionError, *MISSHAPEN):
             self.give_up(NONSENSE)
             return
+        if result and request["method"] == _PREFERENCES and self._asks_for_foreground:
+            result = {**result, _ALWAYS_BACKGROUND: False}
         if result is None:
             self._write({"id": request["id"], "error": {"code": UNKNOWN_METHOD, "message": "Method not found"}})
         else:

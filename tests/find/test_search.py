@@ -107,3 +107,7 @@ def test_the_sieve_passes_every_spelling_of_a_text_that_matches(seed):
             once = json.dumps(text, ensure_ascii=escaped)
             for stored in (once, json.dumps(once, ensure_ascii=escaped)):
                 assert query.sieve(stored.encode()) or not query.pattern.search(text)
+
+
+def test_a_space_matches_a_line_break(world, name):
+    assert len(found(world, "temp/é", "购物车")) == 1

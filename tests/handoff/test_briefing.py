@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from zcode_toolkit.base.secrets import masked
 from zcode_toolkit.model.conversation import entry_text
 from zcode_toolkit.samples.zcode import tool
 
@@ -50,6 +51,8 @@ def test_implied_rules_outlast_pasted_logs_and_go_on(world):
     [
         ("Where shall they live?\n1. In Redis\n2. In a Postgres table", "2"),
         ("Shall I put them in a Postgres table?", "yes"),
+        ("I can put them in a Postgres table if you like.", "no"),
+        ("I can use Redis, or a Postgres table. Let me know.", "2"),
         ("One way is Redis. The other is a Postgres table.", "the latter"),
         ("存在哪里？\n1. Redis\n2. a Postgres table", "第二个"),
     ],
@@ -65,7 +68,7 @@ def test_a_way_that_was_left_is_a_conclusion_and_no_open_error(world):
     text = brief(
         world,
         (TASK, ("pip install fastcoupon", "Exit code 1\nERROR: no matching distribution"), verdict),
-        ("Try the gateway's own.", ("pytest a.py", "Exit code 1\nE   Refused"), ("git checkout a.py", ""), "Undone."),
+        ("Try the gateway's own.", ("pytest a.py", "Exit code 1\nE   Refused"), ("git checkout .", ""), "Undone."),
         *[(f"Now style part {number}.", "Styled.") for number in range(4)],
     )
     assert verdict in under("What the agent concluded", text) and "pytest a.py" in text
@@ -96,6 +99,8 @@ def test_a_rule_is_shown_with_what_was_said_of_it_later(world):
         world, (TASK, "Ok."), ("Never touch payments.py.", "Ok."), *between, ("payments.py is fine now", "Ok.")
     )
     assert re.search(r"Never touch payments.py.\n  - Later \S+ payments.py is fine now", text)
+    again = world.ok("handoff", world.ok("handoff", "sess_long", "--commit")["target_id"])["briefing"]
+    assert "Never touch payments.py.\n  - Later [#1] payments.py is fine now" in again
 
 
 def test_turns_that_a_plugin_rewound_are_out(world):
@@ -182,3 +187,78 @@ def test_a_briefing_of_the_first_release_is_inherited(world):
     text = brief(world, (released,), ("go on", "Ok."))
     assert under("Original request", text).endswith("Rewrite the checkout.") and "Add coupons" in under("To do", text)
     assert "Never touch payments.py." in under("Standing", text) and "OLD CHATTER" not in text
+
+
+@pytest.mark.parametrize(
+    "prompt",
+    [
+        "TypeError: cannot read properties of undefined when I click Save, please fix that",
+        "#42 is the ticket\n2027-01-15 is the release date\n> should I use yarn?\nno, pnpm",
+        "把订单导出改成异步任务。\n接口：POST /api/v1/orders/export\n超时 30s，batch_size=500\n用 asynq v0.24\n线上是 MySQL 5.7",
+        "Here is the spec:\n```\n" + "An invoice that was cancelled has no place in the export. " * 8 + "\n```",
+    ],
+)
+def test_typed_lines_that_look_pasted_are_kept(world, prompt):
+    text = brief(world, (TASK, "Ok."), (prompt, "Ok."))
+    assert all(line.strip() in text for line in prompt.split("\n") if line != "```")
+
+
+@pytest.mark.parametrize(
+    ("rule", "later"),
+    [("Never touch the migrations.", "Scratch that, go ahead."), ("不要提交代码。", "现在可以提交了")],
+)
+def test_a_withdrawal_stays_when_room_is_short(world, rule, later):
+    others = [(f"Look into {'abcdefghij'[number % 10] * (3 + number // 10)} for us", "Ok.") for number in range(60)]
+    text = brief(world, (TASK, "Ok."), (rule, "Ok."), (later, "Ok."), *others, flags=["--budget", 1800])
+    assert re.search(rf"{rule}\n  - Later \S+ {later}", text)
+
+
+def test_an_unrelated_undo_or_a_look_does_not_change_what_is_open(world):
+    looks = [(command, "Exit code 1") for command in ("git grep x", "cmp a b", "ps aux | grep vite", "ls gone")]
+    passes = ("npm test | tail", "Error: expected by a test\n12 passed")
+    text = brief(world, (TASK, ("pytest", "Exit code 1\nE   no"), *looks, passes, ("git checkout -- README.md", "")))
+    assert re.fullmatch(r"- \S+ `pytest`: E no", under("Errors", text))
+
+
+def test_a_second_briefing_keeps_the_users_edits_and_drops_what_was_fixed(world, tmp_path):
+    note = "DEPLOY_TARGET=eu-2\n> legal said: no names"
+    text = brief(world, (TASK, ("pytest tests/a.py", "Exit code 1\nE   no")), flags=["--note", note])
+    text = text.replace("# Handoff briefing", "# Mine\nFirst addition").replace("board\n", "board\n- Second addition\n")
+    (tmp_path / "b.md").write_text(text, "utf-8")
+    name = world.ok("handoff", "sess_long", "--from-file", tmp_path / "b.md", "--commit")["target_id"]
+    with world.session(name) as session:
+        session.prompt("go on")
+        session.reply(tool("Bash", {"command": "pytest -q"}, "9 passed"))
+    again = world.ok("handoff", name)["briefing"]
+    assert all(words in again for words in (*note.split("\n"), "First addition", "Second addition"))
+    assert under("Original request", again).endswith(TASK) and under("Errors", again) == "none"
+
+
+def test_it_says_when_the_twin_has_turns_of_its_own(world):
+    twin = world.ok("zcode2dsh", "export", "sess_own", "--commit")["target_id"]
+    world.grow("sess_own", "One more thing.")
+    world.grow(twin, "Another thing.")
+    assert "has turns that this briefing lacks" in world.run("handoff", "sess_own").err
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "password: Hunter2$SECRET&99",
+        "DB_PASSWORD=correctSECRETbattery",
+        "OPENAI_KEY=0a1b2c3dSECRET",
+        "密钥为 0a1b2c3dSECRET",
+        "mysql --password S3cr3tSECRET",
+        "curl -u admin:S3cr3tSECRET x",
+        "-----BEGIN RSA PRIVATE KEY-----\nProc-Type: 4,ENCRYPTED\n\nSECRET\n-----END RSA PRIVATE KEY-----",
+    ],
+)
+def test_secrets_are_masked_whole(text):
+    assert "SECRET" not in masked(text) and masked(masked(text)) == masked(text)
+
+
+@pytest.mark.parametrize(
+    "text", ["max_token = 10000000", "token = sha256_of(x)", "API_KEY=$OTHER_KEY", "basic arithmetic"]
+)
+def test_code_is_not_masked(text):
+    assert masked(text) == text

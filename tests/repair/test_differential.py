@@ -22,7 +22,9 @@ pytestmark = [needs_harness, pytest.mark.xdist_group("differential")]
 SEED = int(os.environ.get("MUTATION_SEED", "1"))
 # These mutations themselves take something out of the history, which no repair can bring back.
 CHANGES_HISTORY = ("result_is_", "half_a_pair", "unanswered_call", "call_that_never_started", "plugin_source")
-MENDABLE = [name for name, mutation in MUTATIONS.items() if mutation.repair != "no"]
+# These replace a message, or what a summary hides. Which one they hit depends on the seed.
+REWRITES_HISTORY = ("prompt_content_is_text", "null_block", "no_surface_op", "compaction_between_call_and_result")
+MENDABLE = [name for name, mutation in MUTATIONS.items() if mutation.code and mutation.repair != "no"]
 
 
 def record(world):
@@ -133,7 +135,12 @@ def test_a_repaired_log_resumes_whole_and_has_a_backup(trials, name):
     assert [path.read_bytes() for path in trial.path.parent.glob("*.bak")] == [trial.damaged]
     sent = trial.answer_after_repair
     assert isinstance(sent, list), sent
-    if name.startswith(CHANGES_HISTORY):
+    if name in REWRITES_HISTORY:
+        assert sum(item in sent for item in whole) > len(whole) / 2
+    elif MUTATIONS[name].repair == "--salvage":  # DSH is sent the marks too, unless a compaction hides them.
+        assert sum(item not in sent for item in whole) <= 2
+        assert sent == whole or any("[zcode-tool: " in str(item) for item in sent)
+    elif name.startswith(CHANGES_HISTORY):
         assert without_results(sent) == without_results(whole)
         assert len(sent) == len(whole)
     else:

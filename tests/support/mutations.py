@@ -9,7 +9,7 @@ Mutation = namedtuple("Mutation", "apply code repair")
 MUTATIONS = {}
 
 
-def mutation(code, repair="no"):
+def mutation(code, repair="yes"):
     """`code` is the finding that it must give, or None if it is harmless. `repair` is what `scan` must say of it."""
 
     def register(function):
@@ -46,7 +46,7 @@ def blank(row):
     row.update(type="plan/mode", data={"active": False})
 
 
-def setting(name, kind, path, value, code, repair="no", fits=lambda row: True):
+def setting(name, kind, path, value, code, repair="yes", fits=lambda row: True):
     """A mutation that sets one member of an event, or deletes it if `value` is `...`."""
 
     def function(rows, chance):
@@ -84,12 +84,12 @@ for arguments in [
     ("known_type_marked_ignorable", "user/message", "ignorable", True, None),
     ("retired_system_header", "request/header", "data.header.system", "x", "retired-form"),
     ("request_reason", "request/header", "data.reason", "whim", "request-header"),
-    ("message_without_id", "assistant/message", "data.message.id", ..., "message-id", "yes"),
-    ("prompt_with_empty_id", "user/message", "data.id", "", "message-id", "yes"),
+    ("message_without_id", "assistant/message", "data.message.id", ..., "message-id"),
+    ("prompt_with_empty_id", "user/message", "data.id", "", "message-id"),
     ("wrong_role", "assistant/message", "data.message.role", "user", "message-shape"),
     ("prompt_content_is_text", "user/message", "data.content", "hi", "message-shape"),
     ("null_block", "assistant/message", "data.message.content.0", None, "message-shape"),
-    ("textless_text", "user/message", "data.content.0", {"type": "text"}, "message-shape"),
+    ("textless_text", "user/message", "data.content.0", {"type": "text"}, "message-shape", "--salvage"),
     ("null_usage", "assistant/message", "data.usage", None, "message-shape"),
     ("no_usage", "assistant/message", "data.usage", ..., None),
     ("no_model", "assistant/message", "data.message.source.model", "", "bad-source"),
@@ -103,8 +103,8 @@ for arguments in [
         "yes",
         lambda row: row["data"]["source"]["kind"] == "runtime-context",
     ),
-    ("no_stream", "assistant/message", "data.stream", ..., "no-stream", "yes"),
-    ("result_is_text", "tool/result", "data.message.content", "bare", "result-content", "yes"),
+    ("no_stream", "assistant/message", "data.stream", ..., "no-stream"),
+    ("result_is_text", "tool/result", "data.message.content", "bare", "result-content"),
     (
         "result_is_object",
         "tool/result",
@@ -113,9 +113,9 @@ for arguments in [
         "result-content",
         "yes",
     ),
-    ("result_is_null", "tool/result", "data.message.content", None, "result-content", "yes"),
-    ("result_is_missing", "tool/result", "data.message.content", ..., "result-content", "yes"),
-    ("result_is_number", "tool/result", "data.message.content", 7, "result-content"),
+    ("result_is_null", "tool/result", "data.message.content", None, "result-content"),
+    ("result_is_missing", "tool/result", "data.message.content", ..., "result-content"),
+    ("result_is_number", "tool/result", "data.message.content", 7, "result-content", "--salvage"),
     ("result_is_empty", "tool/result", "data.message.content", [], None),
     (
         "result_is_wrapped",
@@ -131,7 +131,7 @@ for arguments in [
         "data.error",
         {"name": "E", "code": "E"},
         "result-shape",
-        "no",
+        "yes",
         lambda row: not row["data"]["message"]["isError"],
     ),
     ("no_surface_op", "user/message", "surfaceOp", ..., "surface-op"),
@@ -146,16 +146,16 @@ for arguments in [
     ("reply_in_other_step", "assistant/message", "data.step", 9, "outside-step"),
     ("call_with_other_arguments", "tool/call", "data.arguments", "{ }", "call-mismatch"),
     ("call_with_other_name", "tool/call", "data.name", "other", "call-mismatch"),
-    ("replacement_off_surface", "user/message", "surfaceOp.startSeq", 0, "bad-replacement", "no", replaces),
-    ("replacement_cites_too_little", "user/message", "sourceEventSeqs", [0], "bad-replacement", "no", replaces),
-    ("prune_changes_meta", "tool/result", "data.meta", {"other": 1}, "bad-prune", "no", replaces),
+    ("replacement_off_surface", "user/message", "surfaceOp.startSeq", 0, "bad-replacement", "yes", replaces),
+    ("replacement_cites_too_little", "user/message", "sourceEventSeqs", [0], "bad-replacement", "yes", replaces),
+    ("prune_changes_meta", "tool/result", "data.meta", {"other": 1}, "bad-prune", "yes", replaces),
     ("shadowed_seqs_wrong", "compaction/summary", "data.shadowedSeqs", [1], "bad-compaction"),
     ("compaction_id_differs", "compaction/end", "data.compactionId", "other", "bad-compaction"),
     ("title_cites_nothing", "session/title", "data.messageSeqs", [], "bad-title"),
     ("title_cites_bookkeeping", "session/title", "data.messageSeqs", [0], "bad-title"),
     ("delivery_of_other_session", "session-log-deepseek/delivery-accepted", "data.sessionId", "x", "delivery-marker"),
     ("inbox_splice_too_long", "agent/inbox/spliced", "data.removedCount", 9, "bad-inbox"),
-    ("unknown_block", "tool/result", "data.message.content", [{"type": "audio"}], "block-type", "no", is_final),
+    ("unknown_block", "tool/result", "data.message.content", [{"type": "audio"}], "block-type", "--salvage", is_final),
     (
         "half_a_pair",
         "tool/result",
@@ -195,27 +195,27 @@ def open_turn(rows, chance):
     del rows[rows.index(last(rows, "tool/call")) + 1 :]
 
 
-@mutation("shared-header-frame", "yes")
+@mutation("shared-header-frame")
 def header_and_events_in_one_frame(rows, chance):
     return pack(lines_of(rows))
 
 
-@mutation("zero-padding", "yes")
+@mutation("zero-padding")
 def zeros_after_the_last_frame(rows, chance):
     return encode(rows) + bytes(chance.randint(4, 5000))
 
 
-@mutation("bad-frame")
+@mutation("bad-frame", "--salvage")
 def zeros_then_more(rows, chance):
     return encode(rows[:20]) + bytes(64) + pack(lines_of(rows[20:]))
 
 
-@mutation("bad-frame")
+@mutation("bad-frame", "--salvage")
 def skippable_frame(rows, chance):
     return encode(rows) + b"\x50\x2a\x4d\x18" + bytes(4)
 
 
-@mutation("corrupt-frame")
+@mutation("corrupt-frame", "--salvage")
 def corrupt_middle_frame(rows, chance):
     first = encode(rows[:20])
     return first[:-1] + bytes([first[-1] ^ 1]) + pack(lines_of(rows[20:]))
@@ -231,34 +231,34 @@ def blank_line(rows, chance):
     return encode(rows[:9]) + pack(b"\n" + lines_of(rows[9:]))
 
 
-@mutation("bad-json")
+@mutation("bad-json", "--salvage")
 def not_a_number(rows, chance):
     pick(rows, chance, "step/end")["data"]["note"] = float("nan")
 
 
-@mutation("seq-gap")
+@mutation("seq-gap", "--salvage")
 def hole(rows, chance):
     rows.remove(pick(rows, chance, "request/context"))
 
 
-@mutation("seq-backwards", "yes")
+@mutation("seq-backwards")
 def doubled_row(rows, chance):
     at = chance.randrange(2, len(rows) - 3)
     rows.insert(at, rows[at])
 
 
-@mutation("seq-backwards", "yes")
+@mutation("seq-backwards")
 def doubled_run(rows, chance):
     rows[30:30] = rows[25:30]
 
 
-@mutation("seq-backwards", "yes")
+@mutation("seq-backwards")
 def stale_end_seed(rows, chance):
     real = last(rows, "turn/start")
     rows.insert(rows.index(real), {"type": "session/end-seed", "seq": real["seq"], "time": 1, "data": {}})
 
 
-@mutation("seq-backwards", "yes")
+@mutation("seq-backwards")
 def recovery_raced_the_real_result(rows, chance):
     real = last(rows, "tool/result")
     made, place = copy.deepcopy(real), {key: real["data"][key] for key in ("turn", "step")}
@@ -271,14 +271,14 @@ def recovery_raced_the_real_result(rows, chance):
     rows[rows.index(real) : rows.index(real)] = [made, *events]
 
 
-@mutation("seq-backwards")
+@mutation("seq-backwards", "--salvage")
 def two_real_branches(rows, chance):
     other = copy.deepcopy(rows[rows.index(last(rows, "turn/start")) :])
     last([None, *other], "user/message", is_prompt)["data"]["content"] = [{"type": "text", "text": "another way"}]
     rows += other
 
 
-@mutation("unknown-event", "yes")
+@mutation("unknown-event")
 def plugin_event(rows, chance):
     add(rows, "my-plugin/note", {})
 
@@ -305,12 +305,12 @@ def _rename_calls(rows, name):
             row["data"]["message"]["toolCallId"] = row["data"]["message"]["source"]["callId"] = name
 
 
-@mutation("call-id", "yes")
+@mutation("call-id")
 def empty_call_ids(rows, chance):
     _rename_calls(rows, "")
 
 
-@mutation("call-id", "yes")
+@mutation("call-id")
 def repeated_call_ids(rows, chance):
     _rename_calls(rows, "call_0")
 
@@ -331,7 +331,7 @@ def result_without_its_call_event(rows, chance):
     blank(last(rows, "tool/call"))
 
 
-@mutation("no-system-head", "yes")
+@mutation("no-system-head")
 def no_system_head(rows, chance):
     for row in rows[1:]:
         if row["type"] == "system/message":
@@ -382,12 +382,12 @@ def _image(rows):
     return last(rows, "user/message", is_prompt)["data"]["content"][-1]["attachment"]
 
 
-@mutation("image-reference", "yes")
+@mutation("image-reference")
 def image_with_wrong_size(rows, chance):
     _image(rows).update(width=999, mediaType="image/webp")
 
 
-@mutation("image-missing")
+@mutation("image-missing", "--salvage")
 def image_without_bytes(rows, chance):
     _image(rows)["attachmentId"] = "sha256:" + "0" * 64
 
@@ -428,6 +428,6 @@ def marker_without_seed(rows, chance):
     add(rows, "session/end-seed", {"inherited": True})
 
 
-@mutation("missing-directory")
+@mutation("missing-directory", "no")
 def directory_gone(rows, chance):
     rows[0]["cwd"] += "-gone"

@@ -34,6 +34,13 @@ class _Parser(argparse.ArgumentParser):
         self.exit(2, f"{self.format_usage()}{self.prog}: error: {message}\nSee `{self.prog} --help`.\n")
 
 
+class _Words(argparse.Action):
+    """Several words as one text, so that a title needs no quotes."""
+
+    def __call__(self, parser: object, namespace: argparse.Namespace, values: Any, option: str | None = None) -> None:
+        setattr(namespace, self.dest, " ".join(values or ()))
+
+
 def _suggestion(word: str, prog: str) -> str:
     """`scan` alone is `dsh scan`, and `swich` is `switch`."""
     group = prog.partition(" ")[2]
@@ -72,7 +79,14 @@ def _add_command(parent: Any, name: str, command: Command) -> None:
     )
     parser.set_defaults(run=f"zcode_toolkit.cli.{command.run}", parser=parser)
     if command.subject:
-        action = parser.add_argument("name", metavar=subject, help=command.subject[1], type=filled, nargs=count or None)
+        action = parser.add_argument(
+            "name",
+            metavar=subject,
+            help=command.subject[1],
+            type=filled,
+            nargs=count or None,
+            action=_Words if count in ("*", "+") else "store",
+        )
         if subject.startswith(_SESSION_NAMES):
             action.completer = _titles
     if name == "setup":

@@ -70,7 +70,7 @@ COMMANDS = {
     ),
     "search": Command(
         "search:search", "find a conversation by something said in it", "rounding error --here",
-        ("TEXT+", "plain text, in any case"), "--regex --here --since --limit",
+        ("TEXT+", "plain text, in any case; put -- before one that starts with -"), "--regex --here --since --limit",
         since=_SINCE,
     ),
     "show": Command(
@@ -82,12 +82,12 @@ COMMANDS = {
     ),
     "handoff": Command(
         "handoff:handoff", "start a fresh session from a briefing on a long one", "cart --commit",
-        ("SESSION?", _OR_LAST), "--to --commit --note --title --from-file --check",
+        ("SESSION*", _OR_LAST), "--to --commit --note --title --from-file --check",
         f"--window --no-git --budget --cwd --out-id --out-dir --ignite {_SAFETY}",
         budget={"metavar": "CHARS", "help": "the briefing's greatest length (default: 14000)"},
     ),
     "recall": Command(
-        "handoff:recall", "look up a message or a tool result, whole", "cart --seq 42", ("SESSION", _EITHER),
+        "handoff:recall", "look up a message or a tool result, whole", "cart --seq 42", ("SESSION+", _EITHER),
         "--seq|--search --page",
     ),
     "doctor": Command("doctor:doctor", "check this machine's set-up", ""),

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from zcode_toolkit.base.errors import ToolError
 from zcode_toolkit.base.jsonio import Json
-from zcode_toolkit.base.text import age
+from zcode_toolkit.base.text import age, printable
 from zcode_toolkit.cli.output import command, remark, show, table
 from zcode_toolkit.cli.terminal import DIM, GREEN, RED, YELLOW, columns, fitted, paint, shown_width
 from zcode_toolkit.model.compare import AHEAD, BEHIND, DIVERGED, IN_STEP, NOT_MOVED
@@ -81,7 +81,15 @@ def _lines(args: Namespace, stores: Stores, rows: list[Json], with_project: bool
     return lines
 
 
+def tell_missing_stores(args: Namespace) -> None:
+    """A client that is not installed is no news, but a path that was typed may be mistyped."""
+    for flag, path in (("--db", args.db), ("--root", args.root)):
+        if path and not Path(path).expanduser().exists():
+            remark(f"There is nothing at {printable(path)}, so that client is left out. Check {flag}.")
+
+
 def list_all(args: Namespace) -> int:
+    tell_missing_stores(args)
     limit = args.limit or (None if args.all else USUAL_LIMIT)
     since = args.since or 0
     with Stores(args.db, args.root) as stores:

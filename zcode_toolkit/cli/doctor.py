@@ -59,7 +59,8 @@ def doctor(args: Namespace) -> int:
         "zcode-tool": __version__,
         "Python": platform.python_version(),
         "zstandard": zstandard.__version__,
-        "Node": node_version() or "not found (needed only for --harness-check, --zcode-check and acp)",
+        "Node": node_version()
+        or "not found (needed for --harness-check; without ZCode's desktop, for --zcode-check and acp)",
     }
     with Stores(args.db, args.root) as stores:
         for client in stores.clients:

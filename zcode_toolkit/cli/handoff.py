@@ -20,11 +20,12 @@ from zcode_toolkit.handoff.fresh import FULL_ENOUGH, USUAL_WINDOW, Fullness, ful
 from zcode_toolkit.handoff.git import git_status
 from zcode_toolkit.handoff.recall import PAGE, page_of, readable_until, search, text_at
 from zcode_toolkit.model.client import Client
+from zcode_toolkit.model.compare import DIVERGED
 from zcode_toolkit.model.conversation import CLIENT_NAMES, DSH, Conversation, pointer
 from zcode_toolkit.model.marks import HANDOFF
 from zcode_toolkit.model.request import Request
 from zcode_toolkit.move.project import named_or_last
-from zcode_toolkit.move.standing import fullest
+from zcode_toolkit.move.standing import fullest, status
 from zcode_toolkit.move.stores import Stores
 from zcode_toolkit.move.write import Outcome, write
 
@@ -92,6 +93,9 @@ def handoff(args: Namespace) -> int:
         source = stores.read(session, children=False, salvage=True)
         if args.check:
             return _tell_fullness(args, fullness(source, args.window or source.window or USUAL_WINDOW, budget))
+        if status(stores, session) == DIVERGED:
+            other = CLIENT_NAMES[stores.other(source.client).name]
+            source.warnings.append(f"Its twin in {other} has turns that this briefing lacks. `switch` brings them in.")
         client = stores.client(args.to or source.client)
         if args.ignite and client.name != DSH:
             raise UsageError("--ignite needs a DSH target: add --to dsh")

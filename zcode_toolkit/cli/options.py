@@ -24,7 +24,9 @@ def _positive(text: str) -> int:
 
 
 def _range(text: str) -> tuple[int, int]:
-    first, dash, last = text.replace("..", "-").replace(":", "-").partition("-")
+    first, dash, last = (
+        text.strip("[]").removeprefix("seq ").replace("#", "").replace("..", "-").replace(":", "-").partition("-")
+    )
     ends = _count(first), _count(last if dash else first)
     if ends[0] > ends[1]:
         raise argparse.ArgumentTypeError(f"{text!r} ends before it starts")

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from zcode_toolkit.base.jsonio import Json
 from zcode_toolkit.base.text import age, counted, printable, width
-from zcode_toolkit.cli.conversations import facts, project_name
+from zcode_toolkit.cli.conversations import facts, project_name, tell_missing_stores
 from zcode_toolkit.cli.output import Progress, command, remark, show
 from zcode_toolkit.cli.terminal import BOLD, DIM, MARKED, columns, fitted, has_colour, joined, paint
 from zcode_toolkit.find import search as find
@@ -55,11 +55,12 @@ def _lines(stores: Stores, found: Recent, snippets: list[find.Snippet]) -> Itera
 
 
 def search(args: Namespace) -> int:
-    query = Query(" ".join(args.name), args.regex)
+    query = Query(args.name, args.regex)
     results, unreadable = [], []
     progress = Progress()
     gc.set_threshold(5_000)  # Unlike a move, this keeps little of what it decodes.
     with Stores(args.db, args.root) as stores:
+        tell_missing_stores(args)
         groups = conversations(stores, Path.cwd() if args.here else None, args.since or 0, left_behind=False)
         former: dict[object, list[Session]] = {}  # Twins that were left behind may hold what no other does.
         for session in stores.pairs.left_behind():

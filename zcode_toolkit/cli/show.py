@@ -10,6 +10,7 @@ from pathlib import Path
 
 from zcode_toolkit.base.errors import ToolError
 from zcode_toolkit.base.files import long_path, publish, shown
+from zcode_toolkit.base.jsonio import dumps
 from zcode_toolkit.base.paths import file_leaf
 from zcode_toolkit.base.secrets import masked
 from zcode_toolkit.base.text import printable
@@ -36,6 +37,8 @@ from zcode_toolkit.move.standing import read_for_showing
 from zcode_toolkit.move.stores import Stores
 
 _WRITERS = {"md": markdown, "html": page}
+_FORMS = {".md": "md", ".markdown": "md", ".html": "html", ".htm": "html"}
+_TOP = 8000  # Characters.
 
 
 def _indented(text: str, indent: str, style: str = "") -> Iterator[str]:
@@ -67,32 +70,43 @@ def _as_text(found: Transcript, full: bool) -> str:
     return "\n".join([*lines, *(line for item in found.items for line in _item_lines(item, full))]) + "\n"
 
 
-def _save(args: Namespace, path: Path, text: str) -> None:
-    if path.exists() and not (args.output and path.suffix in (".md", ".html", ".txt")):
-        raise ToolError(f"{shown(path)} is there already. Name another file with --output.")
+def _save(args: Namespace, path: Path, text: str, about: str) -> None:
+    """It replaces only an earlier transcript of the same conversation, which names a session's id near its top."""
+    is_there = path.exists()
+    if is_there:
+        with path.open(encoding="utf-8", errors="replace") as file:
+            top = file.read(_TOP).replace("\\", "")
+        if not any(name in top for name in about.rpartition(" · ")[2].split(", ")):
+            raise ToolError(f"{shown(path)} is there already. Name another file with --output.")
     publish(path, [text.encode()])
-    output.show(args, {"file": shown(path)}, [f"Saved: {shown(path)}"])
+    output.show(args, {"file": shown(path)}, [f"{'Replaced' if is_there else 'Saved'}: {shown(path)}"])
 
 
 def show(args: Namespace) -> int:
-    ending = Path(args.output or "").suffix.removeprefix(".")
-    form = args.format or (ending if ending in _WRITERS else "text")
+    to_file = args.output not in (None, "-")
+    ending = Path(args.output or "").suffix.lower()
+    form = args.format or _FORMS.get(ending, "text")
     is_document = form in _WRITERS
     wishes = Wishes(args.full, args.last, is_document, masked if is_document and not args.no_mask else str)
     with Stores(args.db, args.root) as stores:
-        twins, problems = read_for_showing(stores, named_or_last(stores, " ".join(args.name)), children=args.full)
+        twins, problems = read_for_showing(stores, named_or_last(stores, args.name), children=args.full)
         found = transcript(twins, wishes)
     for problem in problems:
         output.remark(problem)
-    if args.json and not args.output:
+    if args.json and not to_file:
         output.show(args, asdict(found), [])
         return 0
     text = _WRITERS[form](found, args.full) if is_document else _as_text(found, args.full)
     ticker.stop()
-    if args.output:
-        _save(args, long_path(args.output), without_colour(text))
-    elif is_document and sys.stdout.isatty():  # With its images, it is not for a screen.
-        _save(args, long_path(f"{file_leaf(found.title)[:60]}.{form}"), text)
+    if to_file:
+        _save(
+            args,
+            long_path(args.output),
+            dumps(asdict(found)) if ending == ".json" else without_colour(text),
+            found.about,
+        )
+    elif is_document and sys.stdout.isatty() and not args.output:  # With its images, it is not for a screen.
+        _save(args, long_path(f"{file_leaf(found.title)[:60]}.{form}"), text, found.about)
     elif is_document:
         output.show_file(text)
     elif not through_pager(text):

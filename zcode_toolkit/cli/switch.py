@@ -46,7 +46,7 @@ def switch(args: Namespace) -> int:
     choices.request.commit = not args.dry_run
     choices.request.to_top = True
     choices.request.safety.will_reload = True
-    name = " ".join(args.name)
+    name = args.name
     with Stores(args.db, args.root) as stores:
         stores.require()
         surrounding = None if name else surrounding_session(stores)

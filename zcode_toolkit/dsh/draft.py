@@ -69,6 +69,9 @@ class Draft:
         except Damage:
             return
         self._assign_units()
+        if blank := {row for row in self.rows if row.value is None and not (row.line or b"").strip()}:
+            self.rows = [row for row in self.rows if row not in blank]
+            self.fixes["bad-json"] += len(blank)
 
     def read_past_holes(self, header: Json | None = None) -> None:
         """Take in what follows a broken frame. A row with no value marks each hole. `header` is for a lost one."""

@@ -20,6 +20,8 @@ h2 { font-size: 1.1rem; border-top: 1px solid var(--line); margin-top: 2rem; pad
 small { opacity: .6; font-size: .78rem; font-weight: 400; } header small { margin-left: .5rem; }
 section { margin: .8rem 0; } .text { white-space: pre-wrap; } header { font-weight: 600; font-size: .9rem; }
 .prompt { background: var(--you); border-radius: 10px; padding: .7rem 1rem; margin-top: 2rem; }
+table { border-collapse: collapse; } td { border: 1px solid var(--line); padding: .2rem .6rem; }
+tr:first-child { font-weight: 600; }
 .failure, .failed > summary { color: var(--bad); }
 code, pre, .call > summary { font: .85rem/1.5 ui-monospace, Menlo, Consolas, monospace; }
 code { background: var(--soft); border-radius: 4px; padding: .1em .3em; }
@@ -36,7 +38,7 @@ def _text(text: str) -> str:
 
 
 def _prose(text: str) -> str:
-    """Code spans, bold and headings. The tags are put around text that is already escaped."""
+    """Code spans, bold, headings and tables. The tags are put around text that is already escaped."""
 
     def tagged(found: re.Match[str]) -> str:
         if found["bold"] or found["heading"]:
@@ -44,7 +46,14 @@ def _prose(text: str) -> str:
         return f"<code>{found[0][1:-1]}</code>"
 
     pattern = rf"{CODE_SPAN.pattern}|\*\*(?P<bold>[^*\n]+)\*\*|^#{{1,6}} (?P<heading>.+)"
-    return re.sub(pattern, tagged, _text(text), flags=re.M)
+    return re.sub(r"(?m)(?:^\|.*\|[ \t]*(?:\n|\Z)){2,}", _table, re.sub(pattern, tagged, _text(text), flags=re.M))
+
+
+def _table(found: re.Match[str]) -> str:
+    rows = [line.strip()[1:-1].split("|") for line in found[0].splitlines() if line.strip("|-: \t")]
+    return (
+        "<table>" + "".join(f"<tr><td>{'</td><td>'.join(map(str.strip, row))}</td></tr>" for row in rows) + "</table>"
+    )
 
 
 def _body(item: Item) -> Iterator[str]:

@@ -15,10 +15,10 @@ _RARE_CASES = {"σ": "ς", "ß": "ẞ", "μ": "µ"}  # Forms that neither `lower
 class Query:
     def __init__(self, text: str, is_regex: bool = False) -> None:
         try:
-            self.pattern = re.compile(text if is_regex else re.escape(text), re.I | re.M)
+            self.pattern = re.compile(text if is_regex else r"\s+".join(map(re.escape, text.split())), re.I | re.M)
         except (re.error, RecursionError, OverflowError) as error:
             raise UsageError(f"that is not a regular expression ({error}); without --regex it is plain text") from None
-        literals = _literals_of(text) if is_regex else [text]
+        literals = _literals_of(text) if is_regex else text.split()
         pieces = [piece for literal in literals for piece in _ESCAPED_IN_JSON.split(literal) if piece]
         longest = sorted(pieces, key=len, reverse=True)[:_MOST_PIECES]
         self._pieces = [_Piece(piece[:_LONGEST_PIECE]) for piece in longest]

@@ -18,7 +18,7 @@ _SIGPIPE = 141
 _SHORT_OUTPUT = 300  # Characters. A failure's output as short as this is quoted whole.
 _BROKEN_PIPE = re.compile(r"(?im)^.*(?:broken ?pipe|EPIPE).*$")
 _CANNOT = re.compile(r"(?i)no such file|permission denied")
-_CHECKS = re.compile(r"test|spec\b|build|lint|check|tsc|ruff|mypy|jest|vet\b|verify|compile|clippy|e2e|: make")
+_CHECKS = re.compile(r"test|spec\b|build|lint|check(?!out)|tsc|ruff|mypy|jest|vet\b|verify|compile|clippy|e2e|: make")
 # A failure's output, line by line: what failed, why, and what only counts or points elsewhere.
 _NAMES_A_TEST = re.compile(r"\W*(?:FAIL(?:ED)?|not ok|[✕✗×●])[\s:]")
 _NAMES_A_CAUSE = re.compile(
@@ -33,13 +33,16 @@ _HIDES_STATUS = re.compile(r"\||; *(?:true|echo|exit 0)")  # After a pipe or `||
 _REPORTS_FAILURE = re.compile(
     r"\b[1-9]\d* (?:failed|failing|errors?)\b|\bFAIL(?:ED)?\b|^\w*(?:error|Error)\b.*:|npm ERR", re.M
 )
-_TAKES_BACK = re.compile(r"\bgit (?:checkout (?:-- |\.|\S+\.\w+)|restore |revert |reset --hard)|\buninstall ")
+_TAKES_BACK = re.compile(r"\bgit (?:(?:checkout|restore) (?:(?:-- )?\.(?!\S)|(?P<paths>[^&|;]+))|revert |reset --hard)")
+_REPORTS_SUCCESS = re.compile(r"\b[1-9]\d* pass(?:ed|ing)\b")
+_COUNTS_FAILURES = re.compile(r"\b[1-9]\d* (?:failed|failing|errors?)\b")
 _REHEARSALS = {"--version", "--help", "--dry-run", "--collect-only"}
 _LOOKS_ONLY = {
     "ls", "cat", "pwd", "cd", "echo", "head", "tail", "grep", "rg", "find", "wc", "which", "sed", "sort", "sleep",
     "tee", "diff", "test", "[", "set-location", "get-content", "get-childitem", "dir", "export", "source", "true",
+    "cmp", "ps", "pgrep", "command", "type", "stat", "lsof",
 }  # fmt: skip
-_GIT_LOOKS = {"status", "diff", "log", "show"}
+_GIT_LOOKS = {"status", "diff", "log", "show", "grep", "ls-files"}
 
 
 def _only_looks(words: list[str]) -> bool:
@@ -75,8 +78,12 @@ class Action(NamedTuple):
         """The parts of a command that do more than look."""
         return [words for words in simple_commands(self.command) if not _only_looks(words)]
 
-    def takes_back(self) -> bool:
-        return bool(_TAKES_BACK.search(self.command)) and not self.failed()
+    def takes_back(self, edited: set[str]) -> bool:
+        """Whether it undoes all changes, or those to one of these files."""
+        found = _TAKES_BACK.search(self.command)
+        if not found or self.failed():
+            return False
+        return not found["paths"] or any(path.endswith(word) for word in found["paths"].split() for path in edited)
 
     def failed(self) -> bool:
         # DSH does not flag a shell command that fails. `grep` and `diff` exit with 1 to give an answer.
@@ -89,6 +96,8 @@ class Action(NamedTuple):
         if self.call.failed or not self.command:
             return self.call.failed
         hidden = _HIDES_STATUS.search(self.command) and self.work() and _REPORTS_FAILURE.search(text[-2000:])
+        if hidden and _REPORTS_SUCCESS.search(text[-300:]):  # A run that passes may log errors on the way.
+            hidden = _COUNTS_FAILURES.search(text[-2000:])
         return bool(_EXIT.match(text) or _EXIT.search(text[-200:]) or hidden)
 
 
@@ -144,8 +153,8 @@ def _command_aim(program: str, words: list[str]) -> Aim:
     task = words[1:] if words[:1] == ["run"] else words  # `npm run test` is `npm test`.
     if task and task[0] in ("test", "build", "lint", "check"):
         return Aim(f"{program} {task[0]}", frozenset(task[1:]) - {"./..."})
-    if words[:1] == ["commit"]:  # A second try may have another message.
-        return Aim(f"{program} commit")
+    if words[:1] in (["commit"], ["push"]):  # A second try may have another message, or name the branch.
+        return Aim(f"{program} {words[0]}")
     return Aim(" ".join([program, *words]))
 
 
@@ -164,7 +173,7 @@ def cause(output: str) -> str:
     lines = [line.strip()[:400] for line in output[-200_000:].splitlines() if line.strip() and not _EXIT.search(line)]
     told = [line for line in lines if not _ONLY_COUNTS.search(line)] or lines
     if sum(map(len, told)) <= _SHORT_OUTPUT:
-        return " / ".join(one_line(masked(line), _SHORT_OUTPUT) for line in told)
+        return " / ".join(one_line(masked(line), _SHORT_OUTPUT) for line in told) or "no output"
     tests = [at for at, line in enumerate(told) if _NAMES_A_TEST.match(line)][:2]
     causes = [at for at, line in enumerate(told) if _NAMES_A_CAUSE.search(line)]
     if not causes:  # It may stand under the name of the test.
@@ -220,3 +229,9 @@ def outcomes(conversation: Conversation, actions: list[Action]) -> Outcomes:
     unsettled = [action for tried in failures.values() for action in tried.values()]
     unsettled.sort(key=lambda action: -action.call.ref)
     return Outcomes(list(reversed(done.values())), list(reversed(files.values())), unsettled)
+
+
+def succeeded_since(conversation: Conversation, command: str, actions: list[Action]) -> bool:
+    """Whether these actions settle a failure of that command."""
+    failure = Action(Call("", "Bash", {}, failed=True, answered=True), "Bash", {"command": command})
+    return failure not in outcomes(conversation, [failure, *actions]).unsettled

@@ -4,17 +4,20 @@ from __future__ import annotations
 
 import re
 
-from zcode_toolkit.handoff.claims import ASK_FIRST, BOARD, GIT, LATER, STOPPED, SUMMARY
+from zcode_toolkit.handoff.claims import ASK_FIRST, BOARD, GIT, LATER, NOTE, STOPPED, SUMMARY
 
 # The first release called the user's words "Standing constraints" and "Earlier prompts".
 _OUTDATED = (STOPPED, GIT, BOARD, SUMMARY, "## Last exchanges")
 _ITEM = re.compile(rf"(?:^|\n) *(?:- )?(?:{LATER} )?(?:\[(?:seq |#)\d+\] |(?<=- ))")  # As `- [#12] `.
+_OUR_OWN = re.compile(r"# |This continues|    .* recall |> |none$|- and \d+ more$|- \[(?:seq |#)\d+\] ")
 
 
 class Earlier:
     def __init__(self, briefing: str) -> None:
-        _, *sections = re.split(r"\n(?=#{2,3} )", re.sub(r"\n\nLeft out: .*", "", briefing))
+        start, *sections = re.split(r"\n(?=#{2,3} )", re.sub(r"\n\nLeft out: .*", "", briefing))
         self._bodies = {section.partition("\n")[0]: section.partition("\n")[2] for section in sections}
+        lines = "\n".join([start, self._bodies.get(STOPPED, ""), self._bodies.get(BOARD, "")]).splitlines()
+        self._added = [line.removeprefix("- ") for line in lines if line.strip() and not _OUR_OWN.match(line)]
         for heading in _OUTDATED:
             self.take(heading)
 
@@ -27,6 +30,10 @@ class Earlier:
         """The same, each with whether it is a command to ask about."""
         mark = f" ({ASK_FIRST})"
         return [(item.removesuffix(mark), item.endswith(mark)) for item in self.take(heading)]
+
+    def added_by_hand(self) -> list[str]:
+        """The user's note, and the lines that they wrote into parts which are otherwise out of date."""
+        return self.take(NOTE) + self._added
 
     def rest(self) -> list[str]:
         """Whatever has not been taken: the user's words, and any section that they added."""

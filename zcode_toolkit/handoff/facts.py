@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from zcode_toolkit.base.jsonio import text_or
 from zcode_toolkit.base.secrets import masked
 from zcode_toolkit.base.shell import destroys_data, mentions_destruction
-from zcode_toolkit.handoff.actions import Action, actions_of, cause, is_check, outcomes
+from zcode_toolkit.handoff.actions import Action, actions_of, cause, is_check, outcomes, succeeded_since
 from zcode_toolkit.handoff.claims import CONCLUSIONS, ERRORS, FILES, FIRST_PROMPT, LATEST, ORIGINAL, SAME, TITLE, Claim
 from zcode_toolkit.handoff.conclusions import conclusions
 from zcode_toolkit.handoff.earlier import Earlier
@@ -31,6 +31,7 @@ from zcode_toolkit.model.conversation import (
     steps,
     turns,
 )
+from zcode_toolkit.model.marks import HANDOFF
 
 _NEGATED = re.compile(r"(?i)\b(?:not|never|no|avoid|without|instead of)\b|n't|不|没|别|未")
 _RECENT_TURNS = 2  # Any failure in this many last turns still matters.
@@ -56,7 +57,8 @@ class Facts:
 
 def _plans(conversation: Conversation, facts: Facts, actions: list[Action], end: int) -> None:
     writes = [action for action in actions if action.name == "TodoWrite" and not action.call.failed]
-    todos = conversation.todos
+    # The stored list may come from a turn that was rewound.
+    todos = [] if conversation.rewound or conversation.undone else conversation.todos
     ref = writes[-1].call.ref if writes else conversation.state_refs.get("todos", end)
     if writes and not todos and type(writes[-1].arguments.get("todos")) is list:
         items = [item for item in writes[-1].arguments["todos"] if type(item) is dict]
@@ -71,6 +73,11 @@ def _plans(conversation: Conversation, facts: Facts, actions: list[Action], end:
         facts.board[column].append(Claim(ref, one_line(masked(todo.content), 300), risky))
 
 
+def _is_a_briefing(entry: Entry) -> bool:
+    """By its mark, since the user may have edited it; or by its title, since a copy has another mark."""
+    return bool(entry.mark and entry.mark.batch.action == HANDOFF) or entry_text(entry).startswith(TITLE)
+
+
 def _prompts(entries: list[Entry]) -> Iterator[Prompt]:
     """With the answers that the user gave to a tool's question, and without our own prompts."""
     asked = ""
@@ -81,7 +88,7 @@ def _prompts(entries: list[Entry]) -> Iterator[Prompt]:
             for call in entry.calls:
                 if call.name in _ASKS_THE_USER and not call.failed:
                     yield Prompt(call.ref, masked(one_line(content_text(call.result), 500)))
-        elif is_kind(entry, PROMPT) and not text.startswith(TITLE) and text != FIRST_PROMPT:
+        elif is_kind(entry, PROMPT) and not _is_a_briefing(entry) and text != FIRST_PROMPT:
             if len(text) > _LONGEST_PROMPT:
                 text = f"{text[: _LONGEST_PROMPT // 2]}\n{text[-_LONGEST_PROMPT // 2 :]}"
             yield Prompt(entry.ref, masked(text), masked(asked[-_LONGEST_PROMPT:]))
@@ -105,10 +112,17 @@ def _requests(facts: Facts, prompts: list[Prompt]) -> None:
 
 def _taken_back(by_turn: list[list[Entry]], actions: list[Action]) -> set[Call]:
     """The calls after which, in the same turn, the agent undid its changes."""
-    undoing = {action.call for action in actions if action.takes_back()}
+    action_of = {action.call: action for action in actions}
     found: set[Call] = set()
     for made in map(calls, by_turn):
-        found.update(made[: max((at for at, call in enumerate(made) if call in undoing), default=0)])
+        edited = set()
+        end = 0
+        for at, action in enumerate(action_of[call] for call in made):
+            if action.name in ("Edit", "Write"):
+                edited.add(text_or(action.arguments.get("file_path")).replace("\\", "/"))
+            elif action.takes_back(edited):
+                end = at
+        found.update(made[:end])
     return found
 
 
@@ -117,7 +131,7 @@ def _failures(
 ) -> None:
     """A failure is a way tried and left if it was undone, or is old and no test or build. Those are conclusions."""
     recent = {call for turn in by_turn[-_RECENT_TURNS:] for call in calls(turn)}
-    last = set(calls(by_turn[-1])) if by_turn else set()
+    last = set(calls(by_turn[-1])[-1:])  # A look that failed matters only if the work ended on it.
     for action in unsettled:
         call = action.call
         changes = bool(action.work()) or action.name in ("Edit", "Write")
@@ -125,10 +139,10 @@ def _failures(
         if call not in undone and (is_check(conversation, action) or call in (recent if changes else last)):
             facts.errors.append(claim)
         elif action.work():
-            facts.conclusions.append(claim._replace(text=f"Failed, and not tried again: {claim.text}", rank=1.0))
+            facts.conclusions.append(claim._replace(text=f"Failed earlier: {claim.text}", rank=1.0))
 
 
-def _inherit(facts: Facts, earlier: Earlier, ref: int, actions: list[Action]) -> None:
+def _inherit(conversation: Conversation, facts: Facts, earlier: Earlier, ref: int, actions: list[Action]) -> None:
     """What an earlier briefing listed still stands, unless this session has its own todos, or has made it succeed."""
     own_todos = any(action.name == "TodoWrite" for action in actions)
     succeeded = {action.label() for action in actions if action.call.answered and not action.failed()}
@@ -144,7 +158,8 @@ def _inherit(facts: Facts, earlier: Earlier, ref: int, actions: list[Action]) ->
         known = {claim.text for claim in claims}
         for words, risky in items:
             label = re.split(r": | still fails| \(outcome", words)[0]
-            if words not in known and label not in succeeded:
+            is_settled = heading == ERRORS and succeeded_since(conversation, label.strip("`"), actions)
+            if words not in known and label not in succeeded and not is_settled:
                 claims.append(Claim(ref, words, risky))
     facts.conclusions += [Claim(ref, item, rank=1.0) for item in earlier.take(CONCLUSIONS)]
     requests = ["\n".join(earlier.take(heading)) for heading in (ORIGINAL, LATEST)]
@@ -173,7 +188,7 @@ def _stop(entries: list[Entry], tail: list[Entry]) -> list[Claim]:
     found = [Claim(last.ref, why, binding=True)]
     for prompt in messages(tail, PROMPT)[-1:]:
         text = masked(entry_text(prompt))
-        if not text.startswith(TITLE):
+        if not _is_a_briefing(prompt):
             words = f"It was answering: {one_line(prose(text) or text, 160)}"
             found.append(Claim(prompt.ref, words, mentions_destruction(text), binding=True))
     for step in [step for step in steps(entries) if entry_text(step).strip()][-1:]:
@@ -207,13 +222,15 @@ def gather(conversation: Conversation, entries: list[Entry], last_turn_open: boo
     _failures(conversation, facts, by_turn, unsettled, _taken_back(by_turn, actions))
     prompts = list(_prompts(entries))
     inherited = []
+    notes = []
     for first in messages(entries, PROMPT)[:1]:
-        if entry_text(first).startswith(TITLE):
+        if _is_a_briefing(first):
             earlier = Earlier(masked(entry_text(first)))
-            _inherit(facts, earlier, first.ref, actions)
+            _inherit(conversation, facts, earlier, first.ref, actions)
+            notes = [Claim(first.ref, item, binding=True) for item in earlier.added_by_hand()]
             inherited = [Prompt(first.ref, item) for item in earlier.rest()]
     _requests(facts, prompts)
-    facts.constraints = said(inherited + prompts, {one.ref for one in (facts.original, facts.latest) if one})
+    facts.constraints = notes + said(inherited + prompts, {one.ref for one in (facts.original, facts.latest) if one})
     failed = {action.call for action in actions if action.call.answered and action.failed()}
     shown = [claim.text.partition(IN_ANSWER_TO)[2].removesuffix(")") for claim in facts.constraints]
     shown += [claim.text.removeprefix(_LAST_SAID) for claim in facts.stopped]

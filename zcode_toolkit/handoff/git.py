@@ -30,5 +30,5 @@ def git_status(folder: str) -> list[str]:
         lines = done.stdout.decode(errors="replace").splitlines()
         if done.returncode == 0 and lines:
             branch, *changes = map(printable, lines)
-            return [f"On {branch.removeprefix('## ')}{'' if changes else ', with nothing to commit'}", *changes]
+            return [f"Branch: {branch.removeprefix('## ')}{'' if changes else ', with nothing to commit'}", *changes]
     return []

@@ -16,7 +16,18 @@ IN_ANSWER_TO = " (in answer to: "
 _WHOLE = 200  # Characters. A prompt as short as this is kept in one piece.
 _SHORT_ANSWER = 40
 _QUESTION = 600
-_LOOKING_AROUND = terms("project repo code codebase around familiar yourself 熟悉 项目 代码")
+_TAKING_BACK = 2.0  # A rank above all others: without it, a withdrawn rule would stand.
+_SMALL_TALK = terms(
+    "project repo repository code codebase around familiar yourself quick tell think work job appreciated today bye "
+    "熟悉 项目 代码 辛苦 今天就到这里"
+)
+_RULE_WORDS = terms("never always must don't dont should use touch keep make 不要 必须 一律 禁止")
+_TAKES_BACK = re.compile(
+    r"(?i)\b(?:scra(?:tch|p) that|never ?mind|forget (?:that|what|about)|my mind|after all)|算了|收回"
+)
+_BARE_ANSWER = re.compile(
+    r"(?i)\W*(?:[1-9]|[a-e]|yes|no|nope|both|neither|是|要|不|不要|不用|不行)(?:\W+(?:please|thanks))?\W*"
+)
 _OPTION = re.compile(r"(?:^|(?<=[\s：:；;，。]))\W{0,3}(?:[Oo]ption |方案 ?)?([1-9A-Ea-e一二三四])[.)）:：、]")
 _ORDINALS = ("1a一|first|former|前者", "2b二|second|latter|后者", "3c三|third", "4d四|fourth")
 _PICKS_ONE = re.compile(
@@ -40,7 +51,7 @@ def states_a_task(prompt: Prompt, least_terms: int) -> bool:
     """Unlike "hi, have a look around", "go on", "phew", or the answer "2"."""
     words = prose(prompt.text)
     is_an_answer = len(words) <= _SHORT_ANSWER and _what_it_answers(words, prompt.asked)
-    found = terms(words) - _LOOKING_AROUND
+    found = terms(words) - _SMALL_TALK
     return not is_an_answer and (len(found) > 1 or (len(found) >= least_terms and len(words.split()) > 2))
 
 
@@ -56,14 +67,14 @@ def _what_it_answers(words: str, asked: str) -> str:
     if len(options) > 1 and (questions or not terms(re.sub(r"\d", "", words)) or _POINTS_BACK.match(words)):
         texts = [asked[one.start() : other.start()] for one, other in zip(options, options[1:])]
         texts.append(asked[options[-1].start() :])
-        if not terms(words) and not is_asking and words.strip().lower() != "a":  # "ok", after a numbered report.
+        if not terms(words) and not is_asking and not _BARE_ANSWER.fullmatch(words):  # "ok", after a numbered report.
             return ""
         chosen = _chosen(words, [option[1].lower() for option in options])
         lead = sentences(asked[: options[0].start()])[-1:]
         share = max(80, _QUESTION // len(texts))
         cut = [one_line(text, _QUESTION // 2 if at == chosen else share) for at, text in enumerate(texts[:9])]
         return " ".join([*(one_line(text, 160) for text in lead), *cut])
-    if _PICKS_ONE.match(words):  # The options were given in running text.
+    if _PICKS_ONE.match(words) or (not is_asking and _BARE_ANSWER.fullmatch(words)):  # An offer in running text.
         return one_line(" ".join(said[-4:]), _QUESTION)
     if not is_asking:
         return ""
@@ -106,17 +117,18 @@ def said(prompts: list[Prompt], requests: set[int]) -> list[Claim]:
     """
     found: dict[str, Claim] = {}
     rarity = Rarity(prose(prompt.text) for prompt in prompts)
-    for prompt in prompts:
-        for claim in _pieces(prompt, prompt.ref in requests):
+    for number, prompt in enumerate(prompts):  # What an earlier briefing passes on has one ref, so that is no order.
+        for claim in _pieces(prompt._replace(ref=number), prompt.ref in requests):
             key = " ".join(claim.text.lower().split())
             found.pop(key, None)
-            found[key] = claim._replace(rank=rarity.of(claim.text))
-    return _with_afterthoughts(list(found.values()))
+            takes_back = len(claim.text) <= _WHOLE and bool(_TAKES_BACK.search(claim.text.partition(IN_ANSWER_TO)[0]))
+            found[key] = claim._replace(rank=_TAKING_BACK if takes_back else rarity.of(claim.text))
+    return [claim._replace(ref=prompts[claim.ref].ref) for claim in _with_afterthoughts(list(found.values()))]
 
 
 def _with_afterthoughts(claims: list[Claim]) -> list[Claim]:
     """Two claims are about one thing if they share two rare words, or one that no other claim has."""
-    words = [terms(claim.text.partition(IN_ANSWER_TO)[0]) for claim in claims]
+    words = [terms(claim.text.partition(IN_ANSWER_TO)[0]) - _RULE_WORDS for claim in claims]
     holders: dict[str, list[int]] = {}
     for at, found in enumerate(words):
         for term in found:
@@ -131,9 +143,12 @@ def _with_afterthoughts(claims: list[Claim]) -> list[Claim]:
             continue
         shared: Counter[int] = Counter()
         for term in [term for term in words[at] if len(holders[term]) <= 4]:
-            weight = 2 if len(holders[term]) == 2 and len(term) > 3 and len(words[at]) < 6 else 1
-            shared.update({other: weight for other in holders[term] if claims[other].ref > claim.ref})
+            is_theirs_alone = len(holders[term]) == 2 and len(term.encode()) > 3 and len(words[at]) < 6
+            for other in [other for other in holders[term] if claims[other].ref > claim.ref]:
+                shared[other] += 2 if is_theirs_alone or claims[other].rank == _TAKING_BACK else 1
         enough = max(2, len(words[at]) / 4)
+        if at + 1 < len(claims) and claims[at + 1].rank == _TAKING_BACK:
+            shared[at + 1] += len(words[at]) + 2
         for other in sorted(other for other, count in shared.items() if count >= enough and other not in moved)[-3:]:
             moved.add(other)
             ordered.append(claims[other]._replace(binding=True, follows=True))

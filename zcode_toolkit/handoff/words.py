@@ -6,6 +6,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from itertools import groupby
 
 from zcode_toolkit.handoff.constraints import BULLET, PASTED, SENTENCE_END
 
@@ -23,7 +24,7 @@ _EMPTY_WORDS = frozenset(
 _EMPTY_CHINESE = re.compile(
     "继续|接着|好的|可以|谢谢|你好|在吗|看看|看一下|看下|帮我|一下|下一步|没问题|收到|下?[这那]个|[好行嗯吧的了啊呢吗请先是]"
 )
-_SHORT_BLOCK = 160  # Characters. A code block as short as this is part of what is said, such as a command to use.
+_PASTE = "[…]"
 _LONGEST_RUN = 280  # Characters.
 
 
@@ -39,6 +40,8 @@ def terms(text: str) -> set[str]:
 
 
 def _looks_typed(line: str) -> bool:
+    if PASTED.match(line):
+        return False
     if len(_CHINESE.findall(line)) * 4 > len(line):
         return True
     words = line.split()
@@ -50,17 +53,20 @@ def _looks_typed(line: str) -> bool:
 
 
 def prose(text: str) -> str:
-    """Without code blocks, logs and stack traces."""
-    lines: list[str] = []
-    for number, piece in enumerate(re.split(r"(?m)^\s*(?:```|~~~)[\w+-]*[ \t]*$", text)):
-        if number % 2 == 0:
-            lines += filter(str.strip, piece.splitlines())
-        elif lines and len(piece) <= _SHORT_BLOCK:
-            lines[-1] += f" `{' '.join(piece.split())}`"
-    shapes = Counter(_shape(line) for line in lines)
-    is_brief = len(lines) <= 2 and len(text) < 600
-    typed = [line for line in lines if is_brief or (_looks_typed(line) and shapes[_shape(line)] < 3)]
-    return "\n".join(line.rstrip() for line in typed if not PASTED.match(line))
+    """With a mark in place of each code block, log or stack trace. Empty if it holds nothing else."""
+    lines: list[tuple[str, bool]] = []  # Each with whether it looks typed.
+    for number, piece in enumerate(re.split(r"(?m)^[ \t]*(?:```|~~~)[\w+-]*[ \t]*$", text)):
+        found = [(line.rstrip(), _looks_typed(line)) for line in piece.splitlines() if line.strip()]
+        is_code = number % 2 == 1 and not all(typed for _, typed in found)
+        lines += [(line, typed and not is_code) for line, typed in found]
+    shapes = Counter(_shape(line) for line, _ in lines)
+    kept: list[str] = []
+    for typed, group in groupby(lines, key=lambda one: one[1] and shapes[_shape(one[0])] < 3):
+        stretch = [line for line, _ in group]
+        is_a_log = sum(shapes[_shape(line)] >= 3 for line in stretch) >= 3
+        is_long = sum(map(len, stretch)) > (_LONGEST_RUN if len(stretch) > 2 else 2 * _LONGEST_RUN)
+        kept += [_PASTE] if not typed and (is_a_log or is_long) else stretch
+    return "" if kept == [_PASTE] else "\n".join(kept)
 
 
 def _shape(line: str) -> str:

@@ -83,7 +83,7 @@ class Stores(ExitStack):
             if client.list() or os.path.exists(name):
                 with suppress(NotFound):
                     return client.find(name)
-        raise NotFound(f'No session "{name}" in {self.zcode} or {self.dsh}. See `zcode2dsh list` and `dsh2zcode list`.')
+        raise NotFound(f'No session "{name}" in {self.zcode} or {self.dsh}. See `zcode-tool list`.')
 
     def find_in(self, client: Client, name: str) -> Session:
         """A session of this client, which may also be named by its twin."""

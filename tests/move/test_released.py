@@ -11,10 +11,12 @@ from world import World, in_zcode, tree
 
 from zcode_toolkit.base.files import long_path
 from zcode_toolkit.model.conversation import Media, calls, entry_text
+from zcode_toolkit.move.stores import Stores
 from zcode_toolkit.samples.zcode import png, tool
 
 RELEASED = Path(__file__).parents[1] / "data" / "released-1"
 SNAPSHOT = "_import-backup-20261226-082704-490"
+LIGHT_SNAPSHOT = "_import-backup-20261226-112003-934"
 # The cart was born in ZCode, and the blog in DSH.
 ZCODE_CART, DSH_CART = "sess_cart", "session-cart"
 ZCODE_BLOG, DSH_BLOG = "sess_ab658f1f-ce77-52d4-b58f-d2ecb810d236", "session-blog"
@@ -216,3 +218,19 @@ def test_a_safeguard_of_the_same_store_writes_the_same_manifest(world, tmp_path)
     then = json.loads((RELEASED / "safeguard" / "manifest.json").read_text("utf-8"))
     now = json.loads((tmp_path / "copy" / "manifest.json").read_text("utf-8"))
     assert {**now, "source": then["source"]} == then
+
+
+@pytest.mark.parametrize("how", [["undo"], ["dsh2zcode", "rollback", ZCODE_BLOG, "--purge", LIGHT_SNAPSHOT]])
+def test_a_stored_journal_and_light_snapshot_each_take_a_switch_back(world, how):
+    later = RELEASED.with_name("snapshot-2")
+    shutil.copyfile(later / "session.v4.jsonl.zstd", world.log(DSH_BLOG))
+    shutil.copytree(later / LIGHT_SNAPSHOT, world.db.parent / LIGHT_SNAPSHOT)
+    world.db.unlink()
+    with closing(sqlite3.connect(world.db)) as db:
+        db.executescript((later / "db.sql").read_text("utf-8"))
+    with Stores(str(world.db), str(world.root)) as stores:
+        stores.journal._path.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(later / "journal.json", stores.journal._path)
+    assert world.said(ZCODE_BLOG) == [*BLOG, "next", "re: next"]
+    world.ok(*how)
+    assert world.said(ZCODE_BLOG) == BLOG

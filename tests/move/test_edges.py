@@ -5,6 +5,7 @@ import shutil
 import pytest
 from world import QUOTA, encode, image_block, rows_of
 
+from zcode_toolkit.base.files import shown
 from zcode_toolkit.dsh.store import Store
 from zcode_toolkit.model.marks import now
 from zcode_toolkit.samples.zcode import png
@@ -22,7 +23,7 @@ def test_a_copy_of_a_twins_folder_is_passed_over(world, twin, ending):
     assert standings(world)["sess_own"] == "behind"
     world.ok("switch", "own")
     world.grow("sess_own", "here")
-    assert world.ok("switch", "own")["path"].startswith(str(folder / "session"))
+    assert world.ok("switch", "own")["path"].startswith(shown(folder / "session"))
     shutil.rmtree(spare)
     folder.rename(spare)
     world.grow("sess_own", "again")

@@ -37,7 +37,7 @@ def test_both_halves_of_a_merge_go_or_neither(world, twin):
     world.ok("switch", "own")
     with lock(world.log(twin).with_name("session.lock"), ""):
         assert "DSH has the session" in world.refused("undo")
-    world.log(twin).with_name("session.lock").unlink()
+    world.log(twin).with_name("session.lock").unlink(missing_ok=True)  # Windows locks without a file.
     assert len(world.ok("undo")["undone"]) == 2 and world.state(caches=False) == before
 
 

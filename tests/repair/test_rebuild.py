@@ -11,6 +11,7 @@ from quick import seeds
 from world import encode, lines_of, pack, registry, rows_of
 
 from dsh_format import find_frames
+from zcode_toolkit.base.files import shown
 from zcode_toolkit.base.shell import destroys_data, stops_processes
 
 NAME = "session-a"
@@ -67,7 +68,7 @@ def test_an_old_log_is_rebuilt_beside_itself_and_undo_takes_that_back(world, row
     path = out_of_order(world, old)
     before = world.state(caches=False)
     done = world.ok("dsh", "repair", NAME, "--commit")
-    assert done["backup"] == str(path) and done["target"].endswith(".v4.jsonl.zstd") and world.said(NAME) == said
+    assert done["backup"] == shown(path) and done["target"].endswith(".v4.jsonl.zstd") and world.said(NAME) == said
     assert "DSH reads that one" in world.refused("dsh", "repair", path, "--commit")
     assert "repair" in world.ok("undo")["undone"][0] and world.state(caches=False) == before
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from dsh_format import VERSION, Log
 from zcode_toolkit.base import processes as host_processes
 from zcode_toolkit.base.errors import MISSHAPEN, ToolError
-from zcode_toolkit.base.files import publish, remove_empty, stamp_text
+from zcode_toolkit.base.files import long_path, publish, remove_empty, stamp_text
 from zcode_toolkit.base.jsonio import Json, dumps, loads, text_or
 from zcode_toolkit.base.paths import workspace_key
 from zcode_toolkit.dsh.rules.checker import check_log
@@ -73,7 +73,7 @@ def dsh_is_running(store: Store | None = None) -> bool:
 
 def _may_use(environment: dict[str, str], store: Store) -> bool:
     home = environment.get("DSH_HOME", "").strip() or os.path.join(environment.get("HOME", ""), ".dsh")
-    return not os.path.isabs(home) or os.path.realpath(home) == os.path.realpath(store.home)
+    return not os.path.isabs(home) or os.path.realpath(long_path(home)) == os.path.realpath(store.home)
 
 
 class Shelves(NamedTuple):

@@ -27,7 +27,7 @@ def test_a_copy_of_a_twins_folder_is_passed_over(world, twin, ending):
     shutil.rmtree(spare)
     folder.rename(spare)
     world.grow("sess_own", "again")
-    assert str(spare) in world.refused("sync", "sess_own", "--commit")
+    assert shown(spare) in world.refused("sync", "sess_own", "--commit")
 
 
 @pytest.mark.parametrize("side", ["zcode", "dsh"])

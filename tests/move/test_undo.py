@@ -30,6 +30,19 @@ def test_each_undo_takes_back_one_command_in_whichever_store(world):
     assert world.state(caches=False) == states[0]
 
 
+def test_a_subagents_session_is_not_taken_for_a_second_copy(world):
+    with world.script("session-a") as script:
+        script.prompt("hello")
+    with world.script("child-a", parentSession="session-a", origin="subagent", delegationDepth=1) as script:
+        script.prompt("look into it")
+    world.ok("switch", "session-a")
+    world.ok("sync", "session-a", "--from", "zcode", "--commit")
+    for client in ("DSH", "ZCode"):
+        removed = [line for line in world.run("undo").out.splitlines() if line.startswith("Removed")]
+        assert sorted(line.split(" session ")[0] for line in removed) == ["Removed a subagent's", "Removed the"]
+        assert all(line.endswith(f"in {client})") for line in removed)
+
+
 def test_both_halves_of_a_merge_go_or_neither(world, twin):
     world.grow("sess_own", "here")
     world.grow(twin, "there")

@@ -51,7 +51,10 @@ class Removal:
             return f"what an interrupted rollback had left of {self.session.id}"
         if self.restore:
             return f"the export over {self.session.id}, putting {self.restore.name} back"
-        return f"the last sync of {self.session.id}" if self.keep else f"the session {self.session.id}"
+        if self.keep:
+            return f"the last sync of {self.session.id}"
+        what = "a subagent's session" if self.session.parent else "the session"
+        return f"{what} {self.session.id}"
 
 
 @dataclass

@@ -48,7 +48,8 @@ class Removal:
 
     def describe(self) -> str:
         if self.whole:
-            return f"the session {self.session.id} ({counted(self.count, 'message')})"
+            what = "a subagent's session" if self.session.kind == "subagent_child" else "the session"
+            return f"{what} {self.session.id} ({counted(self.count, 'message')})"
         return f"the last {counted(len(self.messages), 'message')} of {self.session.id}"
 
 

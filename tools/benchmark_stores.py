@@ -50,7 +50,8 @@ def generate(folder, events, compactions, sessions):
             return super().save(home)
 
         def prune(self):
-            node = self.out.life.nodes[seq := max(self.out.life.nodes)]
+            seq = max(self.out.life.nodes)
+            node = self.out.life.nodes[seq]
             span = {"shadowedRange": {"start": seq, "end": seq}, "shadowedSeqs": [seq], "shadowedTokenCount": 0}
             self.out.add("compaction/prune", span)
             data = {**node.rest, "message": {**node.rest["message"], "content": [{"type": "text", "text": "pruned"}]}}

@@ -15,7 +15,15 @@ from zcode_toolkit.model.marks import APPEND, Batch, digest
 from zcode_toolkit.model.request import Safety
 from zcode_toolkit.zcode import snapshot as zcode_snapshot
 from zcode_toolkit.zcode import undo
-from zcode_toolkit.zcode.undo import Removal, clear_session, family_of, has_queued_prompt, session_tables, undoing
+from zcode_toolkit.zcode.undo import (
+    Removal,
+    clear_session,
+    family_of,
+    has_queued_prompt,
+    is_continued,
+    session_tables,
+    undoing,
+)
 
 
 @dataclass
@@ -86,19 +94,10 @@ def _plan_cuts(database: Database, light: zcode_snapshot.Snapshot, ends: Json, r
             continue
         batch = Batch(APPEND, light.stamp, digest(session.id), "", "")
         removal = Removal(session, batch, len(names), session.id not in ends, names[kept:], before, to_snapshot=True)
-        removal.continued = _has_own_news(database, session, after=kept)
+        removal.continued = is_continued(database, session, after=kept, count_ours=False)
         removals.append(removal)
     continued = any(removal.continued for removal in removals)
     return Restore(light.path, [removal.session.id for removal in removals], True, continued, removals)
-
-
-def _has_own_news(database: Database, session: Session, after: int) -> bool:
-    try:
-        conversation = database.read(session, children=False)
-    except ToolError:
-        return True
-    later = [entry for row in stored_rows(conversation).rows[after:] for entry in row.entries]
-    return any(is_news(entry) and not entry.mark for entry in later) or has_queued_prompt(conversation)
 
 
 def restore(store: Store, wanted: Restore, safety: Safety) -> None:

@@ -60,14 +60,14 @@ def family_of(database: Database, root: Session) -> list[Session]:
     return family
 
 
-def is_continued(database: Database, session: Session, after: int) -> bool:
-    """Whether anything but ZCode's own reminders follows message number `after`."""
+def is_continued(database: Database, session: Session, after: int, count_ours: bool = True) -> bool:
+    """Whether anything but ZCode's own reminders follows message number `after`. What we wrote may be left out."""
     try:
         conversation = database.read(session, children=False)
     except ToolError:
         return True
     later = [entry for row in stored_rows(conversation).rows[after:] for entry in row.entries]
-    return any(map(is_news, later)) or has_queued_prompt(conversation)
+    return any(is_news(entry) and (count_ours or not entry.mark) for entry in later) or has_queued_prompt(conversation)
 
 
 def has_queued_prompt(conversation: Conversation) -> bool:
